@@ -1,0 +1,1 @@
+"""Apache Beam jobs that turn photos or CSV shards into a TFDS dataset."""

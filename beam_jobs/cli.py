@@ -1,0 +1,34 @@
+"""What every command does around its own work. Imports nothing slow, so --help is instant."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+
+from absl import app, flags
+
+from beam_jobs.errors import UserError
+
+
+def run(main: Callable[[list[str]], None], *, keep_unknown_flags: bool = False) -> None:
+    """Parses flags, calls `main` with the other arguments, and reports mistakes in a few lines."""
+
+    def parse(argv: list[str]) -> list[str]:
+        try:
+            return flags.FLAGS(argv, known_only=keep_unknown_flags)
+        except flags.Error as error:
+            sys.exit(f"Error: {error}\nPass --help to list the flags.")
+
+    def guarded(argv: list[str]) -> None:
+        logging.getLogger().setLevel(logging.ERROR)
+        try:
+            main(argv[1:])
+        except (UserError, OSError) as error:
+            sys.exit(f"Error: {error}")
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            sys.exit(130)
+
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    app.run(guarded, flags_parser=parse)

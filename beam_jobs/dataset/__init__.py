@@ -1,0 +1,1 @@
+"""The stored dataset: its format, and how it is written and published."""

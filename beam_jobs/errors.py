@@ -1,0 +1,14 @@
+"""The error that a user can fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Names a cause and its fix. Commands print it without a traceback."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no choice is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""CSV shards to a dataset."""
