@@ -26,6 +26,8 @@ class Manifest:
     details: dict[str, Any]
     # The input and settings that it was built from, to tell whether it is current.
     source: str = ""
+    # Every other file of the folder -> its size, to notice damage and files that are not ours.
+    files: dict[str, int] = dataclasses.field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
     def count(self, split: str) -> int:
@@ -42,7 +44,14 @@ def read_manifest(path: epath.Path) -> Manifest | None:
     """The manifest of the dataset at `path`, or None if no job of ours wrote one there."""
     if not (path / FILE_NAME).exists():
         return None
-    fields = json.loads((path / FILE_NAME).read_text())
-    if fields["format_version"] > FORMAT_VERSION:
-        raise UserError(f"{path} was written by a later release. Upgrade to open it.")
-    return Manifest(**fields)
+    return parse_manifest((path / FILE_NAME).read_bytes(), str(path))
+
+
+def parse_manifest(content: bytes, path: str) -> Manifest | None:
+    try:
+        fields = json.loads(content)
+        if fields["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{path} was written by a later release. Upgrade to open it.")
+        return Manifest(**fields)
+    except (ValueError, KeyError, TypeError):  # Another program's file of the same name.
+        return None

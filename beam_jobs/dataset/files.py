@@ -1,0 +1,155 @@
+"""Files by path or URL. URLs go through Beam's file systems, which every worker has.
+
+Local paths go straight to the operating system, so that a rerun need not import Beam.
+"""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+_CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+
+
+class File(NamedTuple):
+    name: str  # Relative to the folder that was listed, with forward slashes.
+    size: int
+    modified: int  # Nanoseconds.
+    problem: str = ""  # Why it cannot be read: a broken link, a pipe, a closed folder.
+
+
+def is_remote(path: str) -> bool:
+    return "://" in path
+
+
+def absolute(path: str) -> str:
+    """A path that means the same in any working directory."""
+    return path.rstrip("/") if is_remote(path) else os.path.abspath(Path(path).expanduser())  # noqa: PTH100
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a relative path is hidden, or something that a file browser left behind."""
+    return any(
+        part.lower() in _CLUTTER or (part.startswith(".") and part not in (".", ".."))
+        for part in name.split("/")
+    )
+
+
+def open_file(path: str, mode: str = "rb") -> BinaryIO:
+    """Opens to read ("rb") or write ("wb"), as is: a .gz name does not mean compression."""
+    if is_remote(path):
+        with _beam() as systems:
+            opener = systems.open if mode == "rb" else systems.create
+            return opener(path, compression_type="uncompressed")
+    if mode == "rb":
+        return Path(path).open("rb")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    return Path(path).open("wb")
+
+
+def read_bytes(path: str) -> bytes:
+    with open_file(path) as file:
+        return file.read()
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    with open_file(path, "wb") as file:
+        file.write(content)
+
+
+def stat_file(path: str) -> File | None:
+    """The regular file at `path`, named by that whole path, or None if there is none."""
+    if is_remote(path):
+        with _beam() as systems:
+            if not systems.exists(path):
+                return None
+            found = systems.get_filesystem(path).metadata(path)
+        return File(path, found.size_in_bytes, int(found.last_updated_in_seconds * 1e9))
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a closed folder.)
+        return None
+    status = Path(path).stat()
+    return File(path, status.st_size, status.st_mtime_ns)
+
+
+def list_files(folder: str, skip: Collection[str] = ()) -> list[File]:
+    """Every file below `folder`, clutter included, by name. Empty if there is no such folder.
+
+    Links are followed, except those that lead back up. Folders in `skip` are not entered.
+    """
+    if not is_remote(folder):
+        if not Path(folder).is_dir():
+            return []
+        real = os.path.realpath(folder)
+        return sorted(_walk(folder, "", (real,), {os.path.realpath(path) for path in skip}))
+    prefix = folder.rstrip("/") + "/"
+    skipped = tuple(f"{path}/" for path in skip)
+    with _beam() as systems:
+        # `match` would read brackets and stars in the folder's name as a pattern.
+        found = list(systems.get_filesystem(prefix)._list(prefix))
+    return sorted(
+        File(file.path[len(prefix) :], file.size_in_bytes, int(file.last_updated_in_seconds * 1e9))
+        for file in found
+        if not file.path.endswith("/") and not file.path.startswith(skipped)
+    )
+
+
+def copy_files(sources: list[str], targets: list[str]) -> None:
+    """Copies within remote storage, where no bytes come to this machine."""
+    with _beam() as systems:
+        systems.copy(sources, targets)
+
+
+def move_files(sources: list[str], targets: list[str]) -> None:
+    if sources and is_remote(sources[0]):
+        with _beam() as systems:
+            systems.rename(sources, targets)
+        return
+    for source, target in zip(sources, targets, strict=True):
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        Path(source).replace(target)
+
+
+def remove_file(path: str) -> None:
+    if not is_remote(path):
+        Path(path).unlink(missing_ok=True)
+    elif stat_file(path):
+        with _beam() as systems:
+            systems.delete([path])
+
+
+def remove_folder(folder: str) -> None:
+    if not is_remote(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+    elif paths := [f"{folder}/{file.name}" for file in list_files(folder)]:
+        with _beam() as systems:
+            systems.delete(paths)
+
+
+def _walk(folder: str, prefix: str, above: tuple[str, ...], skip: set[str]) -> Iterator[File]:
+    with os.scandir(folder) as scan:
+        entries = list(scan)
+    for entry in entries:
+        name = prefix + entry.name
+        try:
+            if entry.is_dir():
+                real = os.path.realpath(entry.path)
+                if real not in skip and not any(Path(up).is_relative_to(real) for up in above):
+                    yield from _walk(entry.path, f"{name}/", (*above, real), skip)
+            else:
+                status = entry.stat()
+                problem = "" if entry.is_file() else "not a regular file"
+                yield File(name, status.st_size, status.st_mtime_ns, problem)
+        except OSError as error:
+            yield File(name, 0, 0, "broken link" if entry.is_symlink() else str(error.strerror))
+
+
+@contextlib.contextmanager
+def _beam() -> Iterator[Any]:
+    from apache_beam.io.filesystems import FileSystems
+
+    try:
+        yield FileSystems
+    except ValueError as error:  # No file system is installed for the URL's scheme.
+        raise OSError(str(error)) from error

@@ -1,0 +1,112 @@
+"""Running a Beam pipeline, here or elsewhere, and getting its small results back."""
+
+import copy
+import functools
+import logging
+import pickle
+import re
+import tempfile
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from beam_jobs.dataset import files
+from beam_jobs.errors import UserError
+
+# Takes a `beam.Pipeline`, and returns by name the collections that the driver needs.
+Wiring = Callable[[Any], Mapping[str, Any]]
+
+
+class Runner:
+    """Checks Beam's flags at once. Without flags, Beam is not imported until `run`.
+
+    A local run is one process that opens no port. `transforms.ParallelMap` gives it every core,
+    or `--direct_num_workers` of them.
+
+    Attributes:
+        dry_run: Whether `run` only builds and validates a Dataflow job.
+    """
+
+    def __init__(self, beam_flags: Sequence[str] = ()) -> None:
+        self._flags = list(beam_flags)
+        self.dry_run = bool(beam_flags) and self._options.get_all_options()["dry_run"]
+
+    @functools.cached_property
+    def _options(self) -> Any:
+        from beam_jobs.dataset.options import parse_options
+
+        options = parse_options(self._flags)
+        from apache_beam.io.filesystems import FileSystems
+
+        FileSystems.set_options(options)
+        return options
+
+    def check_reachable(self, *paths: str) -> None:
+        """Fails if the workers could not see these inputs or outputs."""
+        if not self._flags or self.dry_run:
+            return
+        from beam_jobs.dataset.options import runner_name
+
+        for path in paths:
+            if runner_name(self._options) == "dataflow" and not files.is_remote(path):
+                raise UserError(f"Dataflow's workers cannot reach {path}. Use a gs:// path.")
+
+    def run(self, wire: Wiring, scratch: str) -> dict[str, list[Any]]:
+        """Runs what `wire` builds, and returns each collection it names as a list, in any order.
+
+        A `UserError` or `OSError` raised on a local worker is raised here as it was.
+        A dry run says that the job is valid, and returns nothing.
+        """
+        options = copy.deepcopy(self._options)
+        import apache_beam as beam
+
+        from beam_jobs.dataset import transforms
+        from beam_jobs.dataset.options import local_threads, views
+
+        self.check_reachable(scratch)
+        local = local_threads(options) > 0
+        with tempfile.TemporaryDirectory() as folder:
+            if not local:
+                from beam_jobs.dataset.staging import build_worker_wheel
+
+                setup = options.view_as(views.SetupOptions)
+                setup.extra_packages = [*(setup.extra_packages or []), build_worker_wheel(folder)]
+            try:
+                pipeline = beam.Pipeline(options=options)
+            except ValueError as error:
+                raise UserError(str(error)) from error
+            paths = {}
+            for name, elements in wire(pipeline).items():
+                paths[name] = f"{scratch}/result-{uuid.uuid4().hex}"
+                transforms.save(elements, f"Save {name}", paths[name])
+            _wait(pipeline, local)
+        if self.dry_run:
+            print("Dry run: the Dataflow job is valid. Nothing was submitted or written.")
+            return {}
+        return {name: pickle.loads(files.read_bytes(path)) for name, path in paths.items()}
+
+
+def _wait(pipeline: Any, local: bool) -> None:
+    # This logs the traceback of an error that is raised anyway.
+    logging.getLogger("apache_beam.runners.common").disabled = True
+    if not local:  # The job's address and state.
+        logging.getLogger("apache_beam.runners.dataflow").setLevel(logging.INFO)
+    try:
+        result = pipeline.run()
+        try:
+            result.wait_until_finish()
+        except KeyboardInterrupt:
+            result.cancel()
+            raise
+    except Exception as error:
+        if not local:
+            raise UserError(f"The Beam job failed: {error}") from error
+        # Beam wraps an error, and adds the step's name to its message.
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, UserError | OSError):
+            cause = cause.__cause__ or cause.__context__
+        if isinstance(cause, UserError):
+            raise UserError(re.sub(r" \[while running '.*'\]$", "", str(cause))) from error
+        raise cause or error from None
+    if result.state != "DONE":
+        raise UserError(f"The Beam job ended as {result.state}, so nothing was published.")
