@@ -1,0 +1,117 @@
+"""Any photo file to the small upright JPEG that is stored. Prediction uses this too."""
+
+import contextlib
+import io
+import struct
+import threading
+import warnings
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+MAX_PIXELS = 250_000_000  # The largest phone sensors have 200 million.
+NOT_A_PHOTO = "not a photo in a known format"
+QUALITY = 90
+
+# Pillow knows more, but some of those run other programs, and some match almost any bytes.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "HEIF", "JPEG2000")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_HUGE_PIXELS = 30_000_000
+_one_huge_at_a_time = threading.Lock()  # So that memory does not grow with the number of cores.
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", module=r"PIL\.")  # Remarks on odd metadata.
+
+
+class UnreadablePhoto(Exception):
+    """Its text is the reason, in a few words."""
+
+
+def stored_jpeg(content: bytes, max_side: int) -> bytes:
+    """Exactly the bytes that ingest stores for this file. Thread-safe."""
+    return encode(decode(content, max_side)[0])
+
+
+def encode(photo: Image.Image) -> bytes:
+    output = io.BytesIO()
+    photo.save(output, "JPEG", quality=QUALITY)
+    return output.getvalue()
+
+
+def decode(content: bytes, max_side: int) -> tuple[Image.Image, tuple[int, int]]:
+    """The photo, upright, RGB and at most `max_side` long, and its size in the file."""
+    if not content:
+        raise UnreadablePhoto("empty file")
+    try:
+        photo = Image.open(io.BytesIO(content), formats=_FORMATS)
+        width, height = photo.size
+        if width * height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        scale = min(1, max_side / max(width, height))
+        size = max(1, round(width * scale)), max(1, round(height * scale))
+        drafted = photo.draft(None, size)  # JPEG and HEIC can skip detail that would be lost.
+        huge = photo.width * photo.height > _HUGE_PIXELS
+        with _one_huge_at_a_time if huge else contextlib.nullcontext():
+            photo.load()
+            small = _opaque(photo).resize(
+                size, Image.Resampling.BILINEAR, drafted[1] if drafted else None, reducing_gap=2
+            )
+        turn = _turn(photo)
+    except Image.DecompressionBombError:
+        raise UnreadablePhoto(f"too large: over {MAX_PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        raise UnreadablePhoto(NOT_A_PHOTO) from None
+    except MemoryError:  # The machine's fault, and not the file's.
+        raise
+    except Exception as error:  # Decoders raise all kinds on damaged files.
+        raise UnreadablePhoto(f"truncated or damaged: {' '.join(str(error).split())}") from error
+    small.info = {}  # Pillow would carry comments over.
+    if small.mode != "RGB":
+        small = small.convert("RGB")
+    return (small if turn is None else small.transpose(turn)), (width, height)
+
+
+def _turn(photo: Image.Image) -> Image.Transpose | None:
+    """What is left to do after loading: the TIFF and HEIC decoders turn by themselves."""
+    try:
+        return _TURNS.get(photo.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError, OSError, struct.error):  # Viewers ignore it too.
+        return None
+
+
+def _opaque(photo: Image.Image) -> Image.Image:
+    """Eight-bit RGB or grey, on white where it was transparent."""
+    if photo.mode.startswith(("I", "F")):
+        return _eight_bit(photo)
+    if photo.has_transparency_data:
+        layer = photo if photo.mode == "RGBA" else photo.convert("RGBA")
+        white = Image.new("RGB", photo.size, "white")
+        white.paste(layer, mask=layer)
+        return white
+    if photo.mode in ("RGB", "L"):
+        return photo
+    return photo.convert("L" if photo.mode == "1" else "RGB")
+
+
+def _eight_bit(photo: Image.Image) -> Image.Image:
+    values = np.asarray(photo)
+    if photo.mode.startswith("I;16"):
+        grey = (values >> 8).astype(np.uint8)
+    else:  # These state no range, so take the smallest usual one that holds them.
+        values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(0)
+        peak = float(values.max())
+        full = next((limit for limit in (1, 255, 65535) if peak <= limit), peak)
+        grey = np.rint(values * (255 / full)).astype(np.uint8)
+    if "transparency" in photo.info:
+        grey[values == photo.info["transparency"]] = 255
+    return Image.fromarray(grey)
