@@ -1,7 +1,6 @@
 """Beam's flags, checked before any work is done. Importing this imports Beam."""
 
 import argparse
-import os
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -9,6 +8,7 @@ from apache_beam.options import pipeline_options as views
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 
+from beam_jobs.dataset.cores import cores
 from beam_jobs.errors import UserError, did_you_mean
 
 LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
@@ -45,7 +45,7 @@ def parse_options(flags: Sequence[str]) -> PipelineOptions:
     if name in _LOCAL_NAMES:
         # Beam's own local workers listen on every interface, can hang, and have lost records.
         threads = given.direct_num_workers if given else 0
-        options.view_as(_LocalOptions).local_threads = threads if threads > 0 else _cores()
+        options.view_as(_LocalOptions).local_threads = threads if threads > 0 else cores()
         options.view_as(views.StandardOptions).runner = LOCAL_RUNNER
         options.view_as(views.DirectOptions).direct_num_workers = 1
         options.view_as(views.DirectOptions).direct_running_mode = "in_memory"
@@ -88,7 +88,3 @@ def _check_dataflow(cloud: views.GoogleCloudOptions) -> None:
         raise UserError(errors[0])
     if cloud.update:
         raise UserError("--update is for streaming jobs, and this is a batch job.")
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
