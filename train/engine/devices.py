@@ -1,0 +1,71 @@
+"""Which devices train, and in what precision."""
+
+import os
+
+import tensorflow as tf
+from numpy._core._multiarray_umath import __cpu_features__
+from tensorflow.python.util import _pywrap_util_port
+
+from beam_jobs.errors import UserError
+
+
+def create_strategy(replicas: int | None = None) -> tf.distribute.Strategy:
+    """Mirrors over every visible GPU, else the CPU, and over the machines in TF_CONFIG if set.
+
+    `replicas` takes only that many GPUs or, with none, makes that many logical CPU devices.
+    Call it before any other TensorFlow work, which fixes the devices.
+    """
+    if gpus := tf.config.get_visible_devices("GPU"):
+        if replicas and replicas > len(gpus):
+            raise UserError(f"--replicas={replicas}, but only {len(gpus)} GPUs are visible.")
+        gpus = gpus[:replicas]
+        tf.config.set_visible_devices(gpus, "GPU")
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        devices = [f"GPU:{index}" for index in range(len(gpus))]
+    else:
+        devices = [f"CPU:{index}" for index in range(replicas or 1)]
+        cpu = tf.config.list_physical_devices("CPU")[0]
+        if len(devices) > len(tf.config.get_logical_device_configuration(cpu) or [cpu]):
+            logical = [tf.config.LogicalDeviceConfiguration() for _ in devices]
+            tf.config.set_logical_device_configuration(cpu, logical)
+
+    if os.environ.get("TF_CONFIG"):
+        if not gpus and len(devices) > 1:
+            raise UserError("With TF_CONFIG and no GPU a worker is one replica. Drop --replicas.")
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    # CPU devices share their memory, so a plain sum beats a collective ring.
+    sums = None if gpus else tf.distribute.ReductionToOneDevice()
+    return tf.distribute.MirroredStrategy(devices, cross_device_ops=sums)
+
+
+def local_replicas(strategy: tf.distribute.Strategy) -> int:
+    # The default strategy has one replica, but lists no devices.
+    return len(strategy.extended.worker_devices) if strategy.num_replicas_in_sync > 1 else 1
+
+
+def worker_place(strategy: tf.distribute.Strategy) -> tuple[int, int]:
+    """This process's index among the workers (the chief is 0), and their number."""
+    workers = strategy.num_replicas_in_sync // local_replicas(strategy)
+    if workers == 1:
+        return 0, 1
+    cluster = strategy.cluster_resolver
+    after_chief = cluster.task_type == "worker" and "chief" in cluster.cluster_spec().jobs
+    return cluster.task_id + after_chief, workers
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def fastest_policy() -> str:
+    """The Keras dtype policy in which these devices multiply large matrices fastest."""
+    if gpus := tf.config.get_visible_devices("GPU"):
+        details = map(tf.config.experimental.get_device_details, gpus)
+        oldest = min(detail.get("compute_capability", (0, 0)) for detail in details)
+        if oldest >= (8, 0):
+            return "mixed_bfloat16"
+        return "mixed_float16" if oldest >= (7, 0) else "float32"
+    # Without the instructions, or without oneDNN to use them, bfloat16 is emulated and slower.
+    native = __cpu_features__.get("AVX512BF16") and _pywrap_util_port.IsMklEnabled()
+    return "mixed_bfloat16" if native else "float32"

@@ -1,0 +1,103 @@
+"""Turns batches of any size into equal, masked shares for the replicas."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from train.engine.devices import local_replicas
+
+Batch = tuple[Any, Any, tf.Tensor]  # Inputs, labels and weights. A row of weight 0 is padding.
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """The part of the training data that one process reads in one epoch."""
+
+    epoch: int = 0
+    worker: int = 0
+    workers: int = 1
+
+
+def _row_count(values: Any) -> tf.Tensor:
+    return tf.shape(tf.nest.flatten(values)[0])[0]
+
+
+def with_weights(inputs: Any, labels: Any, weights: Any = None) -> Batch:
+    if weights is None:
+        return inputs, labels, tf.ones([_row_count(inputs)])
+    return inputs, labels, tf.cast(weights, tf.float32)
+
+
+def deal(batch: Batch, replicas: int, steps: int = 1, rows: int | None = None) -> Batch:
+    """Cuts `steps` steps of `rows` rows into tensors of shape [replicas, steps, share, ...].
+
+    Missing rows repeat real ones with weight 0: an empty share would crash convolutions, and
+    rows of zeros would skew BatchNorm.
+    """
+    count = _row_count(batch)
+    step_rows = rows or count
+    share = (step_rows + replicas - 1) // replicas
+    # Dealt like cards, so that a short batch still spreads over the replicas.
+    place = tf.range(replicas)[:, None, None] + replicas * tf.range(share)
+    first = step_rows * tf.range(steps)[:, None]
+    present = tf.clip_by_value(count - first, 0, step_rows)
+    index = tf.minimum(first + place % tf.maximum(present, 1), count - 1)
+    inputs, labels, weights = tf.nest.map_structure(lambda rows: tf.gather(rows, index), batch)
+    return inputs, labels, tf.where(place < present, weights, 0.0)
+
+
+def replica_shares(
+    strategy: tf.distribute.Strategy,
+    batches: tf.data.Dataset,
+    *,
+    rows: int | None = None,
+    steps_per_call: int = 1,
+    pieces: int = 1,
+    skip_steps: int = 0,
+) -> Iterator[tuple[Batch, tf.Tensor]]:
+    """Yields this worker's batches on its devices, with a tensor as long as the steps in them.
+
+    The length of a tensor is known to the host without waiting for a device.
+    """
+    replicas = local_replicas(strategy)
+
+    def cut(*batch: Any) -> tuple[Batch, tf.Tensor]:
+        batch = with_weights(*batch)
+        steps = (_row_count(batch) + rows - 1) // rows if rows else 1
+        dealt = deal(batch, replicas * pieces, steps_per_call, rows)
+        return split_pieces(dealt, replicas), tf.zeros([replicas, steps])
+
+    if rows is None:
+        batches = batches.filter(untraced(lambda *batch: _row_count(batch) > 0)).skip(skip_steps)
+    else:
+        if skip_steps:
+            batches = batches.rebatch(rows).skip(skip_steps)
+        batches = batches.rebatch(rows * steps_per_call)
+    shares = batches.map(untraced(cut)).unbatch().prefetch(2 * replicas)
+    # Every replica always has a share, so nothing need ask the devices whether data is left.
+    strategy.extended.experimental_enable_get_next_as_optional = False
+    return iter(strategy.distribute_datasets_from_function(lambda _: shares))
+
+
+def worker_rows(
+    batches: tf.data.Dataset, batch_size: int, worker: int, workers: int
+) -> tf.data.Dataset:
+    """One worker's rows of each global batch, for data that every worker reads whole."""
+
+    def own(*batch: Any) -> Batch:
+        dealt = deal(with_weights(*batch), workers, rows=batch_size)
+        return tf.nest.map_structure(lambda value: value[worker, 0], dealt)
+
+    return batches.rebatch(batch_size).map(untraced(own))
+
+
+def split_pieces(dealt: Batch, replicas: int) -> Batch:
+    """[replicas * pieces, ...] to [replicas, pieces, ...]."""
+    return tf.nest.map_structure(lambda value: tf.stack(tf.split(value, replicas)), dealt)
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Spares a function with no Python control flow on tensors AutoGraph's slow rewriting."""
+    return tf.autograph.experimental.do_not_convert(function)

@@ -1,0 +1,34 @@
+"""Runs a model over a dataset on this machine's devices, each example exactly once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from train.engine import feed, models
+
+
+class Forward:
+    def __init__(self, model: models.Model, strategy: tf.distribute.Strategy) -> None:
+        self._model, self._strategy = model, strategy
+        self._run = tf.function(self._all_replicas, reduce_retracing=True, autograph=False)
+
+    def __call__(self, batches: tf.data.Dataset) -> Iterator[feed.Batch]:
+        """Yields (outputs, labels, weights) for the real examples, in the dataset's order."""
+        for shares, _ in feed.replica_shares(self._strategy, batches):
+            yield self._run(shares)
+
+    def _all_replicas(self, shares: feed.Batch) -> feed.Batch:
+        results = self._strategy.run(self._one_replica, (shares,))
+
+        def undeal(*values: tf.Tensor) -> tf.Tensor:
+            stacked = tf.stack(values, axis=1)
+            return tf.reshape(stacked, tf.concat([[-1], tf.shape(stacked)[2:]], 0))
+
+        batch = tf.nest.map_structure(undeal, *self._strategy.experimental_local_results(results))
+        real = tf.where(batch[2] != 0)[:, 0]
+        return tf.nest.map_structure(lambda value: tf.gather(value, real), batch)
+
+    def _one_replica(self, share: feed.Batch) -> tuple[Any, Any, tf.Tensor]:
+        inputs, labels, weights = tf.nest.map_structure(lambda value: value[0, 0], share)
+        return models.call(self._model, inputs, training=False), labels, weights

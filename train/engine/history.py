@@ -1,0 +1,80 @@
+"""Writes history.csv and TensorBoard's logs."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import tensorflow as tf
+from etils import epath
+
+from train.engine.files import replacing
+from train.engine.hooks import Epoch, Hook, Steps
+
+STEP_COLUMNS = ("epoch", "step", "loss", "learning_rate", "examples_per_second", "input_wait_share")
+
+
+class History(Hook):
+    """A row for each step, and after each epoch one with `train_loss` and `validation_*`."""
+
+    def __init__(self, folder: epath.PathLike, metrics: Iterable[str] = ()) -> None:
+        self._folder = epath.Path(folder)
+        self._path = self._folder / "history.csv"
+        self._scores = ["loss", *metrics]
+
+    def on_start(self, step: int) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        header = [*STEP_COLUMNS, "train_loss", *(f"validation_{name}" for name in self._scores)]
+        lines = self._path.read_text().splitlines(True)[1:] if step and self._path.exists() else []
+        # Steps after the checkpoint will be taken again, and a kill may have cut the last line.
+        kept = [line for line in lines if line.endswith("\n") and int(line.split(",")[1]) <= step]
+        with replacing(self._path) as file:
+            file.write("".join([",".join(header), "\n", *kept]).encode())
+        self._board = tf.summary.create_file_writer(str(self._folder / "tensorboard"), 10_000)
+        # A small model takes thousands of steps a second, too many for a Python loop.
+        specs = [tf.TensorSpec([None], tf.int64), tf.TensorSpec([None])]
+        self._plot_losses = tf.function(self._plot_each, specs, autograph=False)
+
+    def after_steps(self, steps: Steps) -> None:
+        speed = (f"{steps.examples_per_second:.1f}", f"{steps.input_wait_share:.4f}")
+        blank = [""] * (1 + len(self._scores))
+        values = zip(steps.numbers, steps.losses, steps.learning_rates, strict=True)
+        self._append([[steps.epoch, *row, *speed, *blank] for row in values])
+        self._plot_losses(np.int64(steps.numbers), steps.losses)
+        self._plot(
+            steps.numbers[-1],
+            learning_rate=steps.learning_rates[-1],
+            examples_per_second=steps.examples_per_second,
+            input_wait_share=steps.input_wait_share,
+        )
+
+    def after_epoch(self, epoch: Epoch) -> None:
+        scores = [epoch.validation.get(name, "") for name in self._scores]
+        blank = [""] * (len(STEP_COLUMNS) - 2)
+        self._append([[epoch.number, epoch.step, *blank, epoch.train_loss, *scores]])
+        named = {f"validation/{name}": value for name, value in epoch.validation.items()}
+        self._plot(epoch.step, train_loss=epoch.train_loss, **named)
+        self._board.flush()
+
+    def on_end(self) -> None:
+        self._board.close()
+
+    def _append(self, rows: Sequence[Sequence[object]]) -> None:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        with self._path.open("a") as file:
+            file.write(text.getvalue())
+
+    def _plot(self, step: int, **scalars: float) -> None:
+        with self._board.as_default(step):
+            for name, value in scalars.items():
+                tf.summary.scalar(name, value)
+
+    def _plot_each(self, steps: tf.Tensor, losses: tf.Tensor) -> None:
+        def plot(index: tf.Tensor) -> list[tf.Tensor]:
+            with tf.name_scope(""):  # Else the loop's name would be part of the tag.
+                tf.summary.scalar("loss", losses[index], steps[index])
+            return [index + 1]
+
+        with self._board.as_default():
+            tf.while_loop(lambda index: index < tf.size(steps), plot, [0])
