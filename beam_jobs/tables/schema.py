@@ -1,0 +1,69 @@
+"""What a stored table's columns are. Needs neither Beam, TFDS, Arrow nor TensorFlow."""
+
+import dataclasses
+from typing import Any, Literal, Self
+
+from beam_jobs.tables.options import Task
+
+QUANTILE_COUNT = 257
+MAX_VOCABULARY = 10_000
+MAX_CLASSES = 10_000
+
+Dtype = Literal["float32", "int64", "float64", "string"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """One feature of the stored `tf.train.Example`s, each holding exactly one value.
+
+    float32  Numbers, in a float_list. Missing is NaN.
+    int64    Class indices, and whole numbers past 2**24, in an int64_list. Never missing.
+    float64  Whole numbers past 2**24 with missing cells (NaN), as 8 little-endian bytes.
+    string   Categories, as UTF-8. Missing is "".
+    """
+
+    name: str  # As in the header, and the feature's key.
+    kind: Literal["number", "category"]
+    dtype: Dtype
+    excluded: str = ""  # Why the model does not use it.
+    # True and false in other letter cases -> the spelling that is stored.
+    spellings: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    # The rest describes the train split alone. Missing cells count only in `missing_share`.
+    missing_share: float = 0.0
+    mean: float = 0.0
+    deviation: float = 0.0
+    # QUANTILE_COUNT evenly spaced ones, from the minimum to the maximum. Empty if all is missing.
+    quantiles: list[float] = dataclasses.field(default_factory=list)
+    # The MAX_VOCABULARY commonest values at most, commonest first, and how often each occurs.
+    vocabulary: list[str] = dataclasses.field(default_factory=list)
+    counts: list[int] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    target: str
+    task: Task
+    class_names: list[str]  # The target is stored as an index into these. Empty for regression.
+    columns: list[Column]  # All that are stored, the target among them, in the header's order.
+    # Delimiter -> the decimal mark of the ingested files that used it.
+    decimal_marks: dict[str, str] = dataclasses.field(default_factory=dict)
+    numeric_classes: bool = False  # Whether "1.0" and "1" name one class.
+
+    @property
+    def features(self) -> list[Column]:
+        """The model's inputs."""
+        return [c for c in self.columns if c.name != self.target and not c.excluded]
+
+    @property
+    def target_column(self) -> Column:
+        return next(column for column in self.columns if column.name == self.target)
+
+    def to_details(self) -> dict[str, Any]:
+        """Plain JSON values, for `Manifest.details` or a model's folder."""
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_details(cls, details: dict[str, Any]) -> Self:
+        columns = [Column(**column) for column in details["columns"]]
+        return cls(**details | {"columns": columns})

@@ -1,0 +1,127 @@
+"""A file's bytes as UTF-8 chunks that each hold whole records, so that they parse apart."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.dataset.files import open_file
+from beam_jobs.errors import UserError
+
+CHUNK_SIZE = 4 << 20
+MAX_ROW_SIZE = 16 << 20
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class Chunk(NamedTuple):
+    data: bytes
+    line: int  # Where it starts in the file, from 1.
+    lines: int
+    last: bool
+
+
+@contextlib.contextmanager
+def open_text(path: str, encoding: str) -> Iterator[TextIO]:
+    """Opens a file that may be gzipped. A byte-order mark overrules `encoding`."""
+    try:
+        with open_file(path) as file:
+            stream: Any = file
+            if stream.peek(2)[:2] == b"\x1f\x8b":
+                stream = gzip.GzipFile(fileobj=file)
+            start = stream.peek(4)[:4]
+            if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"):
+                raise UserError(f"{path} is a workbook, archive or Parquet file. Save it as CSV.")
+            encoding = next((_MARKS[mark] for mark in _MARKS if start.startswith(mark)), encoding)
+            yield io.TextIOWrapper(stream, encoding, newline="")
+    except UnicodeError as error:
+        raise UserError(
+            f"{path} is not {encoding} text. Name its encoding with --encoding, such as "
+            "--encoding=cp1252 for Excel in Western Europe and the Americas."
+        ) from error
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UserError(f"{path} is a damaged or incomplete gzip file: {error}") from error
+
+
+def read_chunks(path: str, encoding: str, delimiter: str, skip_lines: int) -> Iterator[Chunk]:
+    with open_text(path, encoding) as file:
+        for _ in range(skip_lines):
+            file.readline()
+        line, rest = skip_lines + 1, b""
+        ahead = file.read(CHUNK_SIZE)
+        while ahead:
+            # A row longer than a chunk takes several reads, so ask for as much again.
+            data, ahead = rest + ahead.encode(), file.read(max(CHUNK_SIZE, len(rest)))
+            if not ahead and not data.endswith((b"\n", b"\r")):
+                data += b"\n"
+            whole, rest = _whole_records(data, delimiter, last=not ahead)
+            if len(rest) > 2 * MAX_ROW_SIZE:
+                raise UserError(f"{path}, line {line}: a row is over {MAX_ROW_SIZE >> 20} MB long.")
+            if whole:
+                lines = count_lines(whole)
+                yield Chunk(whole, line, lines, last=not ahead)
+                line += lines
+
+
+def count_lines(data: bytes) -> int:
+    lone_returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
+    return data.count(b"\n") + lone_returns
+
+
+def _line_start(data: bytes, position: int) -> int:
+    return max(data.rfind(b"\n", 0, position), data.rfind(b"\r", 0, position)) + 1
+
+
+def _whole_records(data: bytes, delimiter: str, last: bool) -> tuple[bytes, bytes]:
+    """The leading records with their quoting made regular, and the bytes left over."""
+    # A final CR may be half of a CRLF.
+    end = len(data) if last else _line_start(data, len(data) - data.endswith(b"\r"))
+    if b'"' not in data:
+        return data[:end], data[end:]
+    stop = re.escape(delimiter) + r"\r\n" if delimiter != "\t" else r"\t\r\n"
+    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" {stop}][^{stop}]*)?)'
+    regular = rf"^(?:{cell}[{stop}])*$"
+    # If the last line break is inside a cell, that cell's record most likely starts nearby.
+    cut, quotes = end, data.count(b'"', 0, end)
+    while quotes % 2 and not last and end - cut < 1 << 16 and cut:
+        earlier = _line_start(data, max(0, data.rfind(b'"', 0, cut)))
+        cut, quotes = earlier, quotes - data.count(b'"', earlier, cut)
+    if cut and pc.match_substring_regex(pa.scalar(data[:cut]), regular).as_py():
+        return data[:cut], data[cut:]
+    return _repair_quotes(data, stop, end, last)
+
+
+def _repair_quotes(data: bytes, stop: str, end: int, last: bool) -> tuple[bytes, bytes]:
+    """Drops spaces around quoted cells, and makes a quote that never closes plain text.
+
+    A parser would let such a quote swallow the rows after it.
+    """
+    inside = '(?:[^"]++|"")*+'
+    closed = rf'(?<![^{stop}]) *+(?:(?P<closed>"{inside}") *+(?=[{stop}])'
+    stray = rf'|(?P<stray>"[^{stop}]*))'
+    if not last:
+        record, position = 0, 0
+        unfinished = rf'|(?P<open>"{inside}(?:" *)?\Z)'
+        for match in re.finditer((closed + unfinished + stray).encode(), data):
+            start = match.start()
+            for line_break in (b"\n", b"\r"):
+                record = max(record, data.rfind(line_break, position, start) + 1)
+            position = match.end()
+            if position > end and len(data) - start < MAX_ROW_SIZE:
+                end = min(end, record)
+                break
+
+    def requote(match: re.Match[bytes]) -> bytes:
+        return match["closed"] or b'"' + match["stray"].replace(b'"', b'""') + b'"'
+
+    return re.sub((closed + stray).encode(), requote, data[:end]), data[end:]
