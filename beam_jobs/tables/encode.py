@@ -1,0 +1,110 @@
+"""Typed columns as framed `tf.train.Example` records, a block at a time.
+
+Building a message for each row would take most of the job's time. Here every byte but the values
+comes from a template, since protobuf's lengths depend only on the sizes of the values.
+"""
+
+import itertools
+import struct
+from collections.abc import Callable, Mapping
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.dataset.shards import frame
+
+_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3  # Field numbers in tf.train.Feature.
+
+
+def encode_records(columns: Mapping[str, pa.Array]) -> bytes:
+    """The rows of equally long, non-empty `columns`, as a TFRecord file holds them."""
+    pieces: list[pa.Array] = []
+    for is_text, run in itertools.groupby(columns.items(), lambda c: pa.types.is_string(c[1].type)):
+        if is_text:
+            for name, column in run:
+                pieces += _text_entry(name, column.cast(pa.binary()))
+        else:
+            pieces.append(_as_binary(_number_entries(dict(run))))
+    sizes = sum(pc.binary_length(piece).to_numpy() for piece in pieces)
+    examples = _join(_by_size(sizes, lambda size: _field(1, size)), *pieces)
+
+    checksums = np.fromiter(map(google_crc32c.value, examples.to_pylist()), "<u4", len(examples))
+    masked = ((checksums >> 15 | checksums << 17) + np.uint32(0xA282EAD8)).astype("<u4")
+    heads = _by_size(pc.binary_length(examples).to_numpy(), lambda size: frame(bytes(size))[:12])
+    records = _join(heads, examples, _as_binary(_bytes(masked)))
+    (size,) = struct.unpack_from("=i", records.buffers()[1], 4 * len(records))
+    return records.buffers()[2][:size].to_pybytes()
+
+
+def _field(number: int, size: int) -> bytes:
+    """The tag and length that go before a field of `size` bytes."""
+    head = bytearray([number << 3 | 2])
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size])
+
+
+def _entry_head(name: str, kind: int, size: int) -> bytes:
+    """All of an entry of Features.feature up to its one value, which is `size` bytes."""
+    head = _field(1, size)
+    for number in (kind, 2):
+        head = _field(number, len(head) + size) + head
+    key = name.encode()
+    head = _field(1, len(key)) + key + head
+    return _field(1, len(head) + size) + head
+
+
+def _text_entry(name: str, column: pa.BinaryArray) -> list[pa.Array]:
+    sizes = pc.binary_length(column).to_numpy()
+    return [_by_size(sizes, lambda size: _entry_head(name, _BYTES_LIST, size)), column]
+
+
+def _number_entries(columns: Mapping[str, pa.Array]) -> np.ndarray:
+    """A row of bytes for each record."""
+    template, slots = bytearray(), []
+    for name, column in columns.items():
+        values = column.to_numpy()
+        if values.dtype == np.int64:
+            kind, data = _INT64_LIST, _varints(values)
+        else:
+            kind = _FLOAT_LIST if values.dtype == np.float32 else _BYTES_LIST
+            data = _bytes(values.astype(values.dtype.newbyteorder("<")))
+        template += _entry_head(name, kind, data.shape[1])
+        slots.append((len(template), data))
+        template += bytes(data.shape[1])
+    rows = np.tile(np.frombuffer(template, np.uint8), (len(slots[0][1]), 1))
+    for start, data in slots:
+        cell = f"V{data.shape[1]}"  # Copies each value whole, not byte by byte.
+        rows[:, start : start + data.shape[1]].view(cell)[:] = data.view(cell)
+    return rows
+
+
+def _varints(values: np.ndarray) -> np.ndarray:
+    """Varints padded to the longest one's length, which protobuf allows."""
+    unsigned = values.view(np.uint64)
+    width = max(1, -(-int(unsigned.max()).bit_length() // 7))
+    groups = (unsigned[:, None] >> np.arange(0, 7 * width, 7, np.uint64) & 0x7F).astype(np.uint8)
+    groups[:, :-1] |= 0x80
+    return groups
+
+
+def _bytes(values: np.ndarray) -> np.ndarray:
+    return values.view(np.uint8).reshape(len(values), -1)
+
+
+def _as_binary(rows: np.ndarray) -> pa.BinaryArray:
+    offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(rows)]
+    return pa.Array.from_buffers(pa.binary(), len(rows), buffers)
+
+
+def _by_size(sizes: np.ndarray, make: Callable[[int], bytes]) -> pa.BinaryArray:
+    encoded = pa.array(sizes).dictionary_encode()
+    return pa.array(map(make, encoded.dictionary.to_pylist()), pa.binary()).take(encoded.indices)
+
+
+def _join(*pieces: pa.Array) -> pa.BinaryArray:
+    return pc.binary_join_element_wise(*pieces, b"")

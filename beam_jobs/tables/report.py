@@ -1,0 +1,151 @@
+"""What the job tells its user: a short summary, and report.html."""
+
+import dataclasses
+import functools
+import itertools
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from beam_jobs.dataset.manifest import SPLITS
+from beam_jobs.dataset.shards import Shard
+from beam_jobs.report import render
+from beam_jobs.tables import drift
+from beam_jobs.tables.plan import Plan
+from beam_jobs.tables.schema import Column
+from beam_jobs.tables.spill import Rejects, load_rejects
+
+MAX_CHARTS = 300
+_BINS = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    name: str
+    plan: Plan
+    statistics: dict[str, list[Column]]
+    shards: list[Shard]
+    unusable: list[Rejects]
+    shared: list[Rejects]
+    ignored: Sequence[str]
+
+    @functools.cached_property
+    def rows(self) -> dict[str, int]:
+        counts = {
+            s: sum(shard.records for shard in self.shards if shard.split == s) for s in SPLITS
+        }
+        return {split: count for split, count in counts.items() if count}
+
+    @functools.cached_property
+    def drifts(self) -> list[dict[str, tuple[float, bool]]]:
+        """For each column, split -> its distance from train, and whether that is notable."""
+        found: list[dict[str, tuple[float, bool]]] = [{} for _ in self.statistics["train"]]
+        for split in list(self.rows)[1:]:
+            sizes = self.rows["train"], self.rows[split]
+            for index, train in enumerate(self.statistics["train"]):
+                gap = drift.distance(train, self.statistics[split][index], *sizes)
+                found[index][split] = gap, not train.excluded and drift.is_notable(gap, *sizes)
+        return found
+
+
+def summary(outcome: Outcome, path: str) -> str:
+    schema = outcome.plan.schema
+    numbers = sum(column.kind == "number" for column in schema.features)
+    classes = f", {len(schema.class_names):,} classes" if schema.class_names else ""
+    splits = ", ".join(f"{count:,} {split}" for split, count in outcome.rows.items())
+    notes = _notes(outcome)
+    if len(notes) > 12:
+        notes[10:] = [f"The report has {len(notes) - 10:,} more notes."]
+    return "\n".join(
+        [
+            f"Stored {sum(outcome.rows.values()):,} of {outcome.plan.found:,} rows: {splits}.",
+            f"Target: {schema.target} ({schema.task}{classes}). Inputs: {numbers:,} numeric, "
+            f"{len(schema.features) - numbers:,} categorical.",
+            *notes,
+            f"Dataset: {path}",
+            f"Report: {path}/report.html",
+        ]
+    )
+
+
+def page(outcome: Outcome) -> str:
+    train, target = outcome.statistics["train"], outcome.plan.schema.target
+    order = sorted(range(len(train)), key=lambda index: train[index].name != target)
+    columns = [
+        {
+            "column": train[index],
+            "drifts": outcome.drifts[index],
+            "chart": _chart(outcome, index) if rank < MAX_CHARTS else None,
+        }
+        for rank, index in enumerate(order)
+    ]
+    return render(
+        __package__,
+        "report.html",
+        title=f"Dataset {outcome.name}",
+        schema=outcome.plan.schema,
+        rows=outcome.rows,
+        left_out=outcome.plan.found - sum(outcome.rows.values()),
+        notes=_notes(outcome),
+        columns=columns,
+        rejected=list(itertools.islice(load_rejects(outcome.unusable + outcome.shared), 100)),
+    )
+
+
+def _few(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def _notes(outcome: Outcome) -> list[str]:
+    plan, notes = outcome.plan, []
+    schema = plan.schema
+    if unusable := sum(part.rows for part in outcome.unusable):
+        notes.append(f"Rows that cannot be used: {unusable:,}. See rejected.csv.")
+    if shared := sum(part.rows for part in outcome.shared):
+        notes.append(
+            f"Training rows left out because validation or test holds them too: {shared:,}. "
+            "See rejected.csv."
+        )
+    if not schema.features:
+        notes.append("No column is left for a model to learn from.")
+    notes += [
+        f"{column.name} {column.excluded}, so the model will not use it. To put it back, pass "
+        f"--keep={shlex.quote(column.name)}"
+        for column in schema.columns
+        if column.excluded
+    ]
+    if outcome.ignored:
+        notes.append(f"Ignored, and not stored: {_few(outcome.ignored)}.")
+    if not plan.identity:
+        notes.append("The columns have so few values that equal rows are taken as separate cases.")
+    trained = next(c for c in outcome.statistics["train"] if c.name == schema.target)
+    if absent := sorted(set(schema.class_names) - set(trained.vocabulary)):
+        notes.append(f"Classes with no training row: {_few(absent)}.")
+    pairs = zip(schema.columns, outcome.drifts, strict=True)
+    if drifting := [c.name for c, gaps in pairs if any(notable for _, notable in gaps.values())]:
+        notes.append(f"Train differs from validation or test in: {_few(drifting)}.")
+    return notes + plan.notes
+
+
+def _chart(outcome: Outcome, index: int) -> dict[str, Any] | None:
+    """Labels, and for each split the share of its rows under each label."""
+    columns = {split: outcome.statistics[split][index] for split in outcome.rows}
+    train = columns["train"]
+    if train.vocabulary:
+        labels = train.vocabulary[: drift.TOP_VALUES]
+        bars = {s: drift.shares(c, labels, outcome.rows[s]) for s, c in columns.items()}
+    elif train.quantiles:
+        # The outermost values join the end bars, or one outlier would flatten the rest.
+        low, high = train.quantiles[2], train.quantiles[-3]
+        edges = np.linspace(low, high, _BINS + 1) if low < high else low + np.array([-1, 1])
+        bars = {
+            split: np.diff(drift.share_up_to(column, np.array([-np.inf, *edges[1:-1], np.inf])))
+            for split, column in columns.items()
+        }
+        labels = [f"{low:.6g}", f"{high:.6g}"]
+    else:
+        return None
+    top = max(max(shares) for shares in bars.values())
+    return {"labels": labels, "bars": {s: b.tolist() for s, b in bars.items()}, "top": top}

@@ -1,0 +1,102 @@
+"""What each split's columns hold, tallied by shard and merged."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.tables.plan import Plan
+from beam_jobs.tables.schema import MAX_VOCABULARY, QUANTILE_COUNT, Column
+
+QUANTILE_ROWS = 200_000
+_QUANTILE_CELLS = 2_000_000
+_MAX_COUNTED = 20 * MAX_VOCABULARY
+
+
+@dataclasses.dataclass
+class Tally:
+    rows: int = 0
+    # For each shard: count, mean, variance, minimum, maximum.
+    moments: list[tuple[int, float, float, float, float]] = dataclasses.field(default_factory=list)
+    sample: list[np.ndarray] = dataclasses.field(default_factory=list)
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    missing: int = 0
+
+
+Tallies = dict[tuple[str, str], Tally]  # By split and column.
+
+
+def tally_column(values: pa.Array, column: Column, plan: Plan) -> Tally:
+    if column.kind == "category":
+        labels = values
+        if column.name == plan.schema.target:
+            labels = pa.array(plan.schema.class_names).take(values)
+        present = labels.filter(pc.not_equal(labels, ""))
+        table = pa.RecordBatch.from_struct_array(pc.value_counts(present))
+        limit = 20 if column.excluded else max(MAX_VOCABULARY, _MAX_COUNTED // plan.buckets)
+        top = table.sort_by([("counts", "descending")])[:limit].to_pydict()
+        counts = collections.Counter(dict(zip(top["values"], top["counts"], strict=True)))
+        return Tally(len(values), counts=counts, missing=len(values) - len(present))
+    numbers = values.to_numpy()
+    numbers = numbers[~np.isnan(numbers)]
+    tally = Tally(len(values), missing=len(values) - len(numbers))
+    if len(numbers):
+        wide = numbers.astype(np.float64)
+        tally.moments = [(len(wide), wide.mean(), wide.var(), wide.min(), wide.max())]
+        # The rows are already mixed, so the first are a fair sample.
+        wanted = min(QUANTILE_ROWS, max(2000, _QUANTILE_CELLS // len(plan.schema.columns)))
+        tally.sample = [numbers[: math.ceil(wanted / plan.buckets)].copy()]
+    return tally
+
+
+def merge_tallies(parts: Iterable[Tallies]) -> Tallies:
+    merged: Tallies = {}
+    for key, tally in (item for part in parts for item in part.items()):
+        total = merged.setdefault(key, Tally())
+        total.rows += tally.rows
+        total.missing += tally.missing
+        total.moments += tally.moments
+        total.sample += tally.sample
+        total.counts.update(tally.counts)
+        if len(total.counts) > _MAX_COUNTED:
+            total.counts = collections.Counter(dict(_commonest(total.counts, _MAX_COUNTED // 2)))
+    return merged
+
+
+def describe(tallies: Tallies, plan: Plan) -> dict[str, list[Column]]:
+    """Split -> the schema's columns, with that split's statistics."""
+    return {
+        split: [_described(column, tallies[split, column.name]) for column in plan.schema.columns]
+        for split in {split for split, _ in tallies}
+    }
+
+
+def _commonest(counts: collections.Counter[str], limit: int) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:limit]
+
+
+def _described(column: Column, tally: Tally) -> Column:
+    common = _commonest(tally.counts, 20 if column.excluded else MAX_VOCABULARY)
+    column = dataclasses.replace(
+        column,
+        missing_share=tally.missing / tally.rows,
+        vocabulary=[value for value, _ in common],
+        counts=[count for _, count in common],
+    )
+    if not tally.moments:
+        return column
+    # Sorted, so that the sums do not depend on which shard finished first.
+    counts, means, variances, lows, highs = np.array(sorted(tally.moments)).T
+    mean = np.average(means, weights=counts)
+    variance = np.average(variances + (means - mean) ** 2, weights=counts)
+    sample = np.sort(np.concatenate(tally.sample)).astype(np.float64)
+    places = np.linspace(0, len(sample) - 1, QUANTILE_COUNT)
+    quantiles = np.interp(places, np.arange(len(sample)), sample)
+    quantiles[[0, -1]] = lows.min(), highs.max()
+    return dataclasses.replace(
+        column, mean=float(mean), deviation=math.sqrt(variance), quantiles=quantiles.tolist()
+    )

@@ -1,0 +1,108 @@
+"""The first pass: what every cell says of its column's type, and a sample of whole rows."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.tables import cells, hashing
+from beam_jobs.tables.cells import Marks
+from beam_jobs.tables.read import Block
+from beam_jobs.tables.scan import scan
+from beam_jobs.tables.schema import MAX_CLASSES
+from beam_jobs.tables.sources import Source
+
+SAMPLE_BYTES = 4 << 20  # Tables up to this size are "sampled" whole.
+MAX_LABELS = 3 * MAX_CLASSES  # Leaves room for one class written in several ways.
+# How many cells of a column are of each kind.
+COUNTS = ("numbers", "stray", "missing", "fractions", "padded", "large", "huge", "unfit", "bytes")
+
+
+@dataclasses.dataclass
+class Survey:
+    rows: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    found: int = 0  # Unusable rows too.
+    counts: np.ndarray | int = 0  # Column x COUNTS.
+    marks: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)  # File -> column.
+    labels: set[str] = dataclasses.field(default_factory=set)  # The target's cells.
+    sample: list[pa.RecordBatch] = dataclasses.field(default_factory=list)  # Cells, file, key.
+
+    def add(self, other: Self) -> Self:
+        self.rows += other.rows
+        self.found += other.found
+        self.counts = self.counts + other.counts
+        for file, marks in other.marks.items():
+            self.marks[file] = self.marks.get(file, 0) | marks
+        if len(self.labels) <= MAX_LABELS:
+            self.labels |= other.labels
+        self.sample += other.sample
+        if len(self.sample) > 32:
+            self.sample = [self.sampled()]
+        return self
+
+    def sampled(self) -> pa.RecordBatch:
+        """The rows with the lowest keys, which are the same in whatever order surveys merge."""
+        batch = pa.concat_batches(self.sample)
+        limit = max(500, min(20_000, 2_000_000 // batch.num_columns))
+        return batch.take(np.argsort(batch.columns[-1].to_numpy())[:limit])
+
+
+def merge_surveys(surveys: Iterable[Survey]) -> Survey:
+    return functools.reduce(Survey.add, surveys, Survey())
+
+
+def survey_files(sources: Sequence[Source], target: str, total_size: int, threads: int) -> Survey:
+    # Wide rows need more bytes to make a sample of a few hundred.
+    wanted = max(SAMPLE_BYTES, 5_000 * len(sources[0].places))
+    work = functools.partial(_survey_block, target=target, share=wanted / max(total_size, 1))
+    return merge_surveys(scan(sources, work, threads))
+
+
+def _survey_block(source: Source, block: Block, target: str, share: float) -> Survey:
+    labels = cells.read_labels(block.cells[source.places[target]], {})
+    usable = block.usable() & (pc.binary_length(labels).to_numpy() > 0)
+    columns = [block.cells[place] for place in source.places.values()]
+    if not usable.all():
+        columns, labels = [column.filter(usable) for column in columns], labels.filter(usable)
+    marks = [cells.find_marks(column) for column in columns]
+    keys = hashing.hash_places(source.index, block.lines[usable])
+    chosen = pa.array(np.flatnonzero(hashing.as_share(keys) < share))
+    sample = [*columns, pa.array(np.full(len(keys), source.index)), pa.array(keys)]
+    return Survey(
+        rows=collections.Counter({source.split: len(keys)}),
+        found=len(block),
+        counts=np.array(list(map(_count, columns, marks))),
+        marks={source.index: np.array(marks, np.uint8)},
+        labels=set(labels.unique()[: MAX_LABELS + 1].to_pylist()),
+        sample=[pa.record_batch(sample, names=[""] * len(sample)).take(chosen)],
+    )
+
+
+def _count(column: pa.StringArray, marks: Marks) -> list[int]:
+    # An unclear mark is read as a thousands separator here. `Survey.marks` can put that right.
+    unclear = "," if Marks.UNCLEAR_POINT in marks else "."
+    numbers = cells.read_numbers(column, cells.shown_mark([marks]) or unclear)
+    values = numbers.values
+    present = np.isfinite(values)
+    count, stray = np.count_nonzero(present), np.count_nonzero(numbers.stray)
+    fractions = np.count_nonzero(np.floor(values) < values)
+    size = np.abs(values)
+    huge = np.count_nonzero(size >= 2**53)
+    padded = unfit = 0
+    if count and not fractions:
+        zero_first = numbers.text.filter(pc.starts_with(numbers.text, "0"))
+        longer = zero_first.filter(pc.greater(pc.binary_length(zero_first), 1))
+        padded = pc.match_substring_regex(longer, r"^0\d+$").true_count
+        if huge:
+            only = cells.Numbers(values[present], numbers.stray, numbers.text.filter(present))
+            unfit = cells.exact_integers(only) is None
+            # "1e20" is a measure, but a long run of digits is an id that must not be rounded.
+            huge = pc.match_substring_regex(numbers.text, r"^[+-]?\d{16,}(\.0*)?$").true_count
+    large = np.count_nonzero(size > 2**24)
+    missing = len(values) - count - stray
+    return [count, stray, missing, fractions, padded, large, huge, unfit, column.nbytes]
