@@ -13,7 +13,7 @@ from beam_jobs.dataset import files
 from beam_jobs.dataset.manifest import FILE_NAME, Manifest, parse_manifest
 
 
-def describe_source(inputs: Iterable[files.File], settings: Mapping[str, Any]) -> str:
+def describe_source(inputs: Iterable[tuple], settings: Mapping[str, Any]) -> str:
     """A digest of the input's names, sizes and times, the job's settings, and the job's code."""
     digest = hashlib.sha256(json.dumps([settings, list(inputs)], sort_keys=True).encode())
     for module in sorted(Path(beam_jobs.__file__).parent.rglob("*.py")):

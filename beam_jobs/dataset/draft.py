@@ -43,6 +43,7 @@ class Draft:
         self.path = str(path) if self._remote else os.path.realpath(path)
         self._parent = str(epath.Path(self.path).parent)
         self._drafts = f"{self._parent}/.incomplete"
+        self._lock_file = f"{self._parent}/.lock"
         self._own = f"{self._drafts}/{uuid.uuid4().hex}"
         self.scratch = f"{self._own}/scratch"
         self.previous: manifest.Manifest | None = None
@@ -62,6 +63,15 @@ class Draft:
 
     def __exit__(self, *error: object) -> None:
         self._exit.close()
+
+    def sweep(self) -> None:
+        """For a run with nothing to build: removes what a killed run left, if no run is alive."""
+        if self._remote or not Path(self._drafts).exists():
+            return
+        import filelock
+
+        with contextlib.suppress(OSError), filelock.FileLock(self._lock_file, blocking=False):
+            files.remove_folder(self._drafts)
 
     def check_rejected(
         self, rejected: Iterable[Rejected], *, unusable: int, total: int, noun: str
@@ -159,7 +169,7 @@ class Draft:
         import filelock
 
         Path(self._parent).mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(f"{self._parent}/.lock")
+        lock = filelock.FileLock(self._lock_file)
         try:
             stack.enter_context(lock.acquire(blocking=False))
         except filelock.Timeout:

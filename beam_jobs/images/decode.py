@@ -11,6 +11,7 @@ import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 MAX_PIXELS = 250_000_000  # The largest phone sensors have 200 million.
+EMPTY = "empty file"
 NOT_A_PHOTO = "not a photo in a known format"
 QUALITY = 90
 
@@ -51,7 +52,7 @@ def encode(photo: Image.Image) -> bytes:
 def decode(content: bytes, max_side: int) -> tuple[Image.Image, tuple[int, int]]:
     """The photo, upright, RGB and at most `max_side` long, and its size in the file."""
     if not content:
-        raise UnreadablePhoto("empty file")
+        raise UnreadablePhoto(EMPTY)
     try:
         photo = Image.open(io.BytesIO(content), formats=_FORMATS)
         width, height = photo.size

@@ -83,19 +83,18 @@ def files_below(folder: str) -> list[str]:
     return [posixpath.join(folder, name) for name in names if not files.is_clutter(name)]
 
 
-def find_photos(input: str, known: Sequence[str] = (), skip: Sequence[str] = ()) -> Found:
+def find_photos(input: str, known: Sequence[str] = ()) -> Found:
     """The labelled photos of a folder, a zip, or CSV files. There is at least one.
 
     Args:
         known: Class names. Labels are spelled as they are here, and a folder that has one of
             these names is a class, even if it is the only one or the input itself.
-        skip: Folders to leave out.
     """
     root = files.absolute(input)
     file = files.stat_file(root)
     if file and not _TABLE.search(root):
         found = _from_tree(root, archive.list_members(file), known, file)
-    elif not file and (listed := files.list_files(root, skip)):
+    elif not file and (listed := files.list_files(root)):
         found = _from_tree(root, [(each, None) for each in listed], known)
         tables = [each for each in listed if _TABLE.search(each.name) and "/" not in each.name]
         if tables and len({photo.label for photo in found.photos}) < 2 and not known:

@@ -1,0 +1,99 @@
+"""Shrunk photos wait in scratch files, so that only their places pass through the pipeline."""
+
+import hashlib
+import itertools
+import pickle
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_jobs.dataset import files, progress
+from beam_jobs.dataset.rejected import Rejected
+from beam_jobs.images import decode, sketch
+from beam_jobs.images.discover import Photo
+
+_BATCH_PHOTOS = 64
+_BATCH_BYTES = 4 * 2**20
+
+
+class Packed(NamedTuple):
+    path: str
+    line: int | None
+    label: str
+    split: str | None  # The user's own.
+    digest: str  # Of the stored JPEG.
+    pixels: tuple[int, int]  # In the input file.
+    pack: str
+    offset: int
+    length: int
+
+
+class Index(NamedTuple):
+    photos: list[Packed]
+    sketches: np.ndarray
+    unreadable: list[Rejected]
+
+
+def batches(photos: Sequence[Photo]) -> Iterator[list[Photo]]:
+    """Pieces of work of about equal cost."""
+    batch: list[Photo] = []
+    size = 0
+    for photo in photos:
+        batch.append(photo)
+        size += photo.size
+        if len(batch) == _BATCH_PHOTOS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def write_pack(photos: Sequence[Photo], scratch: str, max_side: int) -> str:
+    """Shrinks the photos into one file. Returns the path of its index."""
+    pack = f"{scratch}/pack-{uuid.uuid4().hex}"
+    packed, thumbnails, unreadable = [], [], []
+    content = bytearray()
+    for photo in photos:
+        try:
+            small, pixels = decode.decode(photo.read(), max_side)
+        except decode.UnreadablePhoto as error:
+            unreadable.append(Rejected(photo.path, photo.line, str(error)))
+            continue
+        jpeg = decode.encode(small)
+        digest = hashlib.sha256(jpeg).hexdigest()[:32]
+        place = pack, len(content), len(jpeg)
+        packed.append(
+            Packed(photo.path, photo.line, photo.label, photo.split, digest, pixels, *place)
+        )
+        thumbnails.append(sketch.thumbnail(small))
+        content += jpeg
+    files.write_bytes(pack, bytes(content))
+    index = Index(packed, sketch.sketch(thumbnails), unreadable)
+    files.write_bytes(f"{pack}.index", pickle.dumps(index))
+    progress.advance(len(photos))
+    return f"{pack}.index"
+
+
+def read_indexes(paths: Sequence[str]) -> Index:
+    parts: list[Index] = [pickle.loads(files.read_bytes(path)) for path in paths]
+    return Index(
+        [photo for part in parts for photo in part.photos],
+        np.concatenate([part.sketches for part in parts]),
+        [item for part in parts for item in part.unreadable],
+    )
+
+
+def read_jpegs(photos: Sequence[Packed]) -> list[bytes]:
+    """The stored bytes of each photo. Opens each pack once, and reads it forwards."""
+    jpegs = [b""] * len(photos)
+    order = sorted(range(len(photos)), key=lambda at: (photos[at].pack, photos[at].offset))
+    for pack, members in itertools.groupby(order, lambda at: photos[at].pack):
+        with files.open_file(pack) as file:
+            for at in members:
+                file.seek(photos[at].offset)
+                jpegs[at] = file.read(photos[at].length)
+                if len(jpegs[at]) != photos[at].length:
+                    raise OSError(f"The scratch file {pack} was cut short.")
+    return jpegs
