@@ -2,6 +2,7 @@
 
 A job goes like this. No module here imports Beam or TFDS before it has to, except `transforms`.
 
+    start_quickly(beam_flags)  # In __main__ only.
     path = dataset_path(data_dir, name)
     runner = Runner(beam_flags)
     draft = Draft(path)
@@ -9,7 +10,7 @@ A job goes like this. No module here imports Beam or TFDS before it has to, exce
         return runner.run(wire, draft.scratch)
     source = describe_source(list_files(input), settings)
     if is_current(path, source):
-        return
+        return draft.sweep()
     with draft:  # Waits for any other run, and cleans up after itself and killed runs.
         with progress.bar("Reading", total, "rows"):
             results = runner.run(wire, draft.scratch)  # Workers call `write_shard`.

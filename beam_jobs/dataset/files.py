@@ -6,9 +6,11 @@ Local paths go straight to the operating system, so that a rerun need not import
 import contextlib
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+
+from beam_jobs.dataset.startup import allow_cloud_modules
 
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 
@@ -73,25 +75,24 @@ def stat_file(path: str) -> File | None:
     return File(path, status.st_size, status.st_mtime_ns)
 
 
-def list_files(folder: str, skip: Collection[str] = ()) -> list[File]:
+def list_files(folder: str) -> list[File]:
     """Every file below `folder`, clutter included, by name. Empty if there is no such folder.
 
-    Links are followed, except those that lead back up. Folders in `skip` are not entered.
+    Links are followed, except those that lead back up.
     """
     if not is_remote(folder):
         if not Path(folder).is_dir():
             return []
         real = os.path.realpath(folder)
-        return sorted(_walk(folder, "", (real,), {os.path.realpath(path) for path in skip}))
+        return sorted(_walk(folder, "", (real,)))
     prefix = folder.rstrip("/") + "/"
-    skipped = tuple(f"{path}/" for path in skip)
     with _beam() as systems:
         # `match` would read brackets and stars in the folder's name as a pattern.
         found = list(systems.get_filesystem(prefix)._list(prefix))
     return sorted(
         File(file.path[len(prefix) :], file.size_in_bytes, int(file.last_updated_in_seconds * 1e9))
         for file in found
-        if not file.path.endswith("/") and not file.path.startswith(skipped)
+        if not file.path.endswith("/")
     )
 
 
@@ -127,7 +128,7 @@ def remove_folder(folder: str) -> None:
             systems.delete(paths)
 
 
-def _walk(folder: str, prefix: str, above: tuple[str, ...], skip: set[str]) -> Iterator[File]:
+def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[File]:
     with os.scandir(folder) as scan:
         entries = list(scan)
     for entry in entries:
@@ -135,8 +136,8 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...], skip: set[str]) -> I
         try:
             if entry.is_dir():
                 real = os.path.realpath(entry.path)
-                if real not in skip and not any(Path(up).is_relative_to(real) for up in above):
-                    yield from _walk(entry.path, f"{name}/", (*above, real), skip)
+                if not any(Path(up).is_relative_to(real) for up in above):
+                    yield from _walk(entry.path, f"{name}/", (*above, real))
             else:
                 status = entry.stat()
                 problem = "" if entry.is_file() else "not a regular file"
@@ -147,6 +148,7 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...], skip: set[str]) -> I
 
 @contextlib.contextmanager
 def _beam() -> Iterator[Any]:
+    allow_cloud_modules()
     from apache_beam.io.filesystems import FileSystems
 
     try:

@@ -89,8 +89,8 @@ class Runner:
 def _wait(pipeline: Any, local: bool) -> None:
     # This logs the traceback of an error that is raised anyway.
     logging.getLogger("apache_beam.runners.common").disabled = True
-    if not local:  # The job's address and state.
-        logging.getLogger("apache_beam.runners.dataflow").setLevel(logging.INFO)
+    # This tells where to watch a submitted job.
+    logging.getLogger("apache_beam.runners.dataflow.internal.apiclient").setLevel(logging.INFO)
     try:
         result = pipeline.run()
         try:

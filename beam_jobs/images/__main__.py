@@ -26,7 +26,7 @@ MAX_SIDE = flags.DEFINE_integer(
 def main(beam_flags: list[str]) -> None:
     from beam_jobs.dataset.startup import start_quickly
 
-    start_quickly(beam_flags, INPUT.value, DATA_DIR.value, LABELS.value)
+    start_quickly(beam_flags)
 
     from beam_jobs.dataset.manifest import dataset_path
     from beam_jobs.images.ingest import ingest
