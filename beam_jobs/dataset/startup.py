@@ -17,7 +17,6 @@ _CLOUD_MODULES = (
     "google.cloud.dataflow",
     "google.cloud.storage",
     "pymongo",
-    "bson",
 )
 
 

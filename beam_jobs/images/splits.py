@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import hashlib
 import json
 from collections.abc import Iterable, Sequence
 
@@ -83,6 +84,8 @@ def _carve(groups: list[Group], owed: dict[str, float]) -> None:
             group.split = split
 
 
-def _reluctance(group: Group) -> tuple[bool, str]:
+def _reluctance(group: Group) -> tuple[bool, bytes]:
     """A photo with two labels has no right answer, and one with many copies is a placeholder."""
-    return len(group.labels) > 1 or len(group.photos) > _MANY_COPIES, group.photos[0].digest
+    # Hashed again, because among equal copies the first is the one with the lowest digest.
+    lot = hashlib.sha256(group.photos[0].digest.encode()).digest()
+    return len(group.labels) > 1 or len(group.photos) > _MANY_COPIES, lot
