@@ -12,7 +12,9 @@ def data_uri(content: bytes, media_type: str = "image/jpeg") -> str:
 
 def render(package: str, template: str, **values: Any) -> str:
     """A self-contained page from `package`/templates/`template`. All values are escaped."""
-    loaders = [jinja2.PackageLoader(name) for name in (package, __name__)]
+    # The outermost package may hold a layout that its templates share.
+    packages = (package, f"{package.partition('.')[0]}.report", __name__)
+    loaders = [jinja2.PackageLoader(name) for name in packages]
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from etils import epath
 
-from train.engine.files import replacing
+from train.files import replacing
 
 KEPT = 2
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from etils import epath
 
-from train.engine.files import replacing
+from train.files import replacing
 from train.engine.hooks import Epoch, Hook, Steps
 
 STEP_COLUMNS = ("epoch", "step", "loss", "learning_rate", "examples_per_second", "input_wait_share")

@@ -1,0 +1,94 @@
+"""Finds a prepared dataset: one of ours, or any TFDS dataset of labelled images."""
+
+import dataclasses
+import hashlib
+from typing import Any, Literal
+
+from etils import epath
+
+from beam_jobs.dataset.manifest import SPLITS, dataset_path, read_manifest
+from beam_jobs.errors import UserError
+
+Kind = Literal["images", "table"]
+
+FOREIGN_MAX_SIDE = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    name: str
+    data_dir: str
+    kind: Kind
+    fingerprint: str
+    shards: dict[str, dict[str, int]]  # Split -> whole path of a shard -> records in it.
+    details: dict[str, Any]  # As in the manifest.
+
+    def count(self, split: str) -> int:
+        return sum(self.shards.get(split, {}).values())
+
+
+def data_root(data_dir: str | None) -> epath.Path:
+    return dataset_path(data_dir, "any").parent.parent.resolve()
+
+
+def open_dataset(data_dir: str | None, name: str) -> Dataset:
+    root = data_root(data_dir)
+    path = dataset_path(str(root), name)
+    if (manifest := read_manifest(path)) is None:
+        return _open_foreign(root, name)
+    for file, size in manifest.files.items():
+        if ".tfrecord" in file and not (
+            (path / file).exists() and (path / file).stat().length == size
+        ):
+            raise UserError(f"{path / file} is missing or damaged. Ingest the data again.")
+    shards = {
+        split: {str(path / file): count for file, count in files.items()}
+        for split, files in manifest.shards.items()
+    }
+    return Dataset(name, str(root), manifest.kind, manifest.fingerprint, shards, manifest.details)
+
+
+def is_prepared(data_dir: str | None, name: str) -> bool:
+    folder = data_root(data_dir) / name.partition(":")[0]
+    patterns = ("*/dataset_info.json", "*/*/dataset_info.json")
+    return folder.exists() and any(list(folder.glob(pattern)) for pattern in patterns)
+
+
+def _open_foreign(root: epath.Path, name: str) -> Dataset:
+    if not is_prepared(str(root), name):
+        present = sorted(path.name for path in root.iterdir()) if root.is_dir() else []
+        raise UserError(
+            f"There is no dataset {name!r} in {root}"
+            + (f", which holds {', '.join(present[:10])}. " if present else ". ")
+            + "Build it with --input=FOLDER, adding --target=COLUMN for a table."
+        )
+    import tensorflow_datasets as tfds
+
+    try:
+        # From the stored files alone, so that none of the dataset's code runs.
+        info = tfds.core.read_only_builder.builder_from_files(name, data_dir=str(root)).info
+    except tfds.core.DatasetNotFoundError as error:
+        raise UserError(str(error)) from error
+
+    def feature(kind: type) -> str:
+        keys = [key for key, value in info.features.items() if isinstance(value, kind)]
+        keys = [key for key in keys if key in (info.supervised_keys or ())] or keys
+        if len(keys) != 1:
+            raise UserError(f"{name} needs one {kind.__name__} feature, and has {len(keys)}.")
+        return keys[0]
+
+    image, label = feature(tfds.features.Image), feature(tfds.features.ClassLabel)
+    if info.file_format not in (None, tfds.core.FileFormat.TFRECORD) or "train" not in info.splits:
+        raise UserError(f"{name} must be stored as TFRecords, with a split named 'train'.")
+    shards = {
+        split: dict(zip(map(str, own.filepaths), own.shard_lengths, strict=True))
+        for split in SPLITS
+        if (own := info.splits.get(split))
+    }
+    details = {
+        "labels": info.features[label].names,
+        "max_side": FOREIGN_MAX_SIDE,
+        "features": {"image": image, "label": label},
+    }
+    fingerprint = hashlib.sha256(info.as_json.encode()).hexdigest()
+    return Dataset(name, str(root), "images", fingerprint, shards, details)

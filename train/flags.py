@@ -1,0 +1,61 @@
+"""Makes a flag of each setting."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from absl import flags
+
+from beam_jobs.errors import UserError
+from train.datasets import Kind
+from train.images.settings import PhotoSettings
+from train.settings import Settings
+from train.tables.settings import TableSettings
+
+_CLASSES: dict[Kind, type[Settings]] = {"images": PhotoSettings, "table": TableSettings}
+_NOUNS: dict[Kind, str] = {"images": "photos", "table": "tables"}
+_FIELDS = {
+    field.name: field
+    for owner in (Settings, *_CLASSES.values())
+    for field in dataclasses.fields(owner)
+    if field.metadata
+}
+
+
+def _define(field: dataclasses.Field) -> None:
+    about = field.metadata
+    defaults = [
+        f"{getattr(owner, field.name)!r} for {_NOUNS[kind]}"
+        for kind, owner in _CLASSES.items()
+        if hasattr(owner, field.name)
+    ]
+    text = f"{about['help']} Default: {', '.join(defaults)}."
+    bounds = about["low"], about["high"] if math.isfinite(about["high"]) else None
+    if about["choices"]:
+        flags.DEFINE_enum(field.name, None, about["choices"], text)
+    elif field.type is bool:
+        flags.DEFINE_bool(field.name, None, text)
+    elif field.type is int:
+        flags.DEFINE_integer(field.name, None, text, *bounds)
+    elif field.type is float:
+        flags.DEFINE_float(field.name, None, text, *bounds)
+    else:
+        flags.DEFINE_string(field.name, None, text)
+
+
+for _field in _FIELDS.values():
+    _define(_field)
+
+
+def given() -> dict[str, Any]:
+    """The settings that the command line and its flagfiles give."""
+    values = {name: flags.FLAGS[name].value for name in _FIELDS}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def settings_for(kind: Kind, values: Mapping[str, Any]) -> Settings:
+    owner = _CLASSES[kind]
+    if foreign := [f"--{name}" for name in values if not hasattr(owner, name)]:
+        raise UserError(f"This dataset holds {_NOUNS[kind]}. Drop {', '.join(foreign)}.")
+    return owner(**values)

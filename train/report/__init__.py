@@ -1,0 +1,27 @@
+"""What the reports of photo and table models share. Their templates extend "model.html"."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from beam_jobs import report
+from train.folder import HISTORY, ModelFolder
+from train.report import charts
+from train.task import Scores
+
+
+def render(
+    package: str, template: str, folder: ModelFolder, scores: Mapping[str, Scores], **values: Any
+) -> str:
+    """The last of `scores` is the headline. For a classifier, pass `classes=by_class(...)`."""
+    record = folder.record()
+    assert record is not None
+    history = folder.path / HISTORY
+    return report.render(
+        package,
+        template,
+        title=f"Model trained on {record.dataset}",
+        scores=scores,
+        settings=record.settings,
+        curves=charts.training_curves(history.read_bytes()) if history.exists() else {},
+        **{"classes": None} | values,
+    )

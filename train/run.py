@@ -1,0 +1,134 @@
+"""One training run, from a prepared dataset to a finished model folder."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from beam_jobs.errors import UserError
+from train import folder as names
+from train.datasets import Dataset
+from train.folder import ModelFolder, Record
+from train.quiet import import_tensorflow
+from train.settings import Settings
+from train.task import Job, import_own, print_scores, task_module
+
+
+def run(
+    dataset: Dataset,
+    settings: Settings,
+    folder: ModelFolder,
+    *,
+    replicas: int | None = None,
+    checkpoint_seconds: float = 120.0,
+    data_flags: Sequence[str] = (),
+) -> None:
+    """Trains, or goes on training, unless that is done. `data_flags` go into flags.cfg."""
+    settings = settings.suited_to(dataset)
+    record = Record(
+        dataset.kind,
+        dataset.name,
+        dataset.data_dir,
+        dataset.fingerprint,
+        dataset.details,
+        dataclasses.asdict(settings),
+        settings.outside_files(),
+    )
+    if folder.is_done(record):
+        print(f"{folder.path} is already trained. Raise --epochs to train further.")
+    elif not _train(dataset, settings, folder, record, replicas, checkpoint_seconds, data_flags):
+        return
+    print_scores(json.loads((folder.path / names.METRICS).read_text()))
+    print(f"Report: {folder.path / names.REPORT}")
+
+
+def _train(
+    dataset: Dataset,
+    settings: Settings,
+    folder: ModelFolder,
+    record: Record,
+    replicas: int | None,
+    checkpoint_seconds: float,
+    data_flags: Sequence[str],
+) -> bool:
+    """Returns whether this process is the chief, which alone writes."""
+    import_tensorflow()
+    import keras
+    import tensorflow as tf
+
+    from train.engine import History, ProgressBar, Trainer, devices, optimizers
+
+    strategy = devices.create_strategy(replicas)
+    chief = devices.worker_place(strategy)[0] == 0
+    own_loss = settings.loss and import_own(settings.loss, "loss")
+    keras.utils.set_random_seed(settings.seed)
+    with folder.locked() if chief else contextlib.nullcontext(), _explaining_failures(tf.errors):
+        folder.is_done(record)  # Again, as another run may have taken the folder before the lock.
+        with strategy.scope():
+            job: Job = task_module(dataset.kind, "training").Job(dataset, settings)
+            total_steps = settings.epochs * job.steps_per_epoch
+            optimizer = optimizers.create_optimizer(
+                settings.optimizer,
+                optimizers.create_schedule(settings.schedule, settings.learning_rate, total_steps),
+                job.model.trainable_variables,
+                weight_decay=settings.weight_decay,
+                clip_norm=settings.clip_norm,
+            )
+            trainer = Trainer(
+                job.model,
+                own_loss or job.loss,
+                optimizer,
+                job.metrics,
+                batch_size=settings.batch_size,
+                steps_per_call=job.steps_per_call,
+                accumulate=settings.accumulate,
+                average_decay=settings.average_decay,
+                xla=job.xla,
+                seed=settings.seed,
+            )
+        if chief:
+            folder.write_record(record)
+            folder.write(names.FLAGS, _flagfile(record, folder, data_flags))
+        trainer.train(
+            job.batches,
+            settings.epochs,
+            validation=job.validation,
+            patience=settings.patience,
+            hooks=[History(folder.path, job.metrics), ProgressBar(total_steps)],
+            checkpoint_dir=folder.path / names.CHECKPOINTS,
+            checkpoint_seconds=checkpoint_seconds,
+        )
+        if chief:
+            scored = job.finish(folder)
+            folder.write(names.METRICS, scored.scores)
+            folder.write(names.REPORT, scored.report)
+            finished = dataclasses.replace(record, finished=True, findings=scored.findings)
+            folder.write_record(finished)
+    return chief
+
+
+@contextlib.contextmanager
+def _explaining_failures(errors: Any) -> Iterator[None]:
+    try:
+        yield
+    except errors.ResourceExhaustedError as error:
+        raise UserError(
+            "Memory or disk ran out. If memory, raise --accumulate or lower --batch_size."
+        ) from error
+    except errors.DataLossError as error:
+        raise UserError("A shard of the dataset is damaged. Delete it and ingest again.") from error
+    except errors.UnavailableError as error:
+        raise UserError(
+            "A worker or the storage was lost. Run the same command again, on every machine."
+        ) from error
+
+
+def _flagfile(record: Record, folder: ModelFolder, data_flags: Sequence[str]) -> str:
+    places = {
+        "model_dir": folder.path.resolve(),
+        "data_dir": record.data_dir,
+        "dataset": record.dataset,
+    }
+    own = [f"--{name}={value}" for name, value in (places | record.settings).items()]
+    return "".join(f"{flag}\n" for flag in [*own, *data_flags])

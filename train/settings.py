@@ -1,0 +1,59 @@
+"""The settings that decide a model's weights. Each task adds its own, and fills in the defaults."""
+
+import dataclasses
+import math
+from typing import Any, Self
+
+from train.datasets import Dataset
+
+
+def setting(
+    default: Any,
+    help: str = "",
+    *,
+    choices: tuple[str, ...] = (),
+    low: float = 0,
+    high: float = math.inf,
+) -> Any:
+    """A field that is also a flag. A task that only changes the default gives no `help`."""
+    about = {"help": help, "choices": choices, "low": low, "high": high} if help else {}
+    return dataclasses.field(default=default, metadata=about)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    epochs: int = setting(0, "Passes over the training data. 0 suits them to its size.")
+    batch_size: int = setting(32, "Examples a step, over all devices together.", low=1)
+    learning_rate: float = setting(1e-3, "The schedule's peak.")
+    schedule: str = setting(
+        "cosine",
+        "Cosine warms up for a tenth of the run.",
+        choices=("cosine", "linear", "constant"),
+    )
+    optimizer: str = setting(
+        "adamw", "SGD has momentum 0.9.", choices=("adamw", "adam", "nadam", "sgd")
+    )
+    weight_decay: float = setting(0.0, "Decoupled weight decay. Plain Adam has none.")
+    clip_norm: float = setting(0.0, "If not 0, the largest global norm of a gradient.")
+    accumulate: int = setting(1, "Works through a batch in this many pieces, for memory.", low=1)
+    patience: int = setting(0, "If not 0, stops after this many epochs without improvement.")
+    dropout: float = setting(0.0, "The dropout rate.", high=0.99)
+    label_smoothing: float = setting(0.0, "For classification.", high=0.99)
+    class_weights: str = setting("", "'balanced', or a list such as 'tree=2,plank=0.5'.")
+    average_decay: float = setting(0.0, "If not 0, keeps a moving average of the weights.", high=1)
+    loss: str = setting("", "Import path of your own loss(labels, outputs), a value an example.")
+    model_builder: str = setting("", "Import path of your own function that builds the model.")
+    precision: str = setting(
+        "auto",
+        "'auto' takes the fastest for the device and the model.",
+        choices=("auto", "float32", "mixed_bfloat16", "mixed_float16"),
+    )
+    seed: int = setting(0, "Decides initial weights, order and dropout.", high=2**31 - 1)
+
+    def suited_to(self, dataset: Dataset) -> Self:
+        """With all that depends on the data filled in. Raises UserError for what cannot work."""
+        raise NotImplementedError
+
+    def outside_files(self) -> str:
+        """A digest of any files that the settings name, so that a change to them is noticed."""
+        return ""

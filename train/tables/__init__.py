@@ -1,0 +1,1 @@
+"""Training, scoring, prediction and export for tables."""
