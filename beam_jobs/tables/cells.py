@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from beam_jobs.errors import UserError
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
+BOOLEANS = (("true", "True", "TRUE"), ("false", "False", "FALSE"))
 _MISSING = pa.array(MISSING)
 # Among numbers, in any letter case. "None" or "-" can be a real category.
 _NO_NUMBER = pa.array(

@@ -27,7 +27,7 @@ def encode_records(columns: Mapping[str, pa.Array]) -> bytes:
                 pieces += _text_entry(name, column.cast(pa.binary()))
         else:
             pieces.append(_as_binary(_number_entries(dict(run))))
-    sizes = sum(pc.binary_length(piece).to_numpy() for piece in pieces)
+    sizes = np.sum([pc.binary_length(piece).to_numpy() for piece in pieces], axis=0)
     examples = _join(_by_size(sizes, lambda size: _field(1, size)), *pieces)
 
     checksums = np.fromiter(map(google_crc32c.value, examples.to_pylist()), "<u4", len(examples))
@@ -86,7 +86,8 @@ def _varints(values: np.ndarray) -> np.ndarray:
     """Varints padded to the longest one's length, which protobuf allows."""
     unsigned = values.view(np.uint64)
     width = max(1, -(-int(unsigned.max()).bit_length() // 7))
-    groups = (unsigned[:, None] >> np.arange(0, 7 * width, 7, np.uint64) & 0x7F).astype(np.uint8)
+    shifts = 7 * np.arange(width, dtype=np.uint64)
+    groups = (unsigned[:, None] >> shifts & 0x7F).astype(np.uint8)
     groups[:, :-1] |= 0x80
     return groups
 

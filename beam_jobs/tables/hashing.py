@@ -6,7 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.tables.cells import BOOLEANS
 from beam_jobs.tables.layout import name_key
+
+_ONE_CASE = {form.encode(): forms[0].encode() for forms in BOOLEANS for form in forms}
 
 
 def mix(values: np.ndarray) -> np.ndarray:
@@ -44,7 +47,8 @@ def _bits(column: pa.Array) -> np.ndarray:
     if pa.types.is_string(column.type):
         encoded = column.dictionary_encode()
         distinct = encoded.dictionary.cast(pa.binary()).to_pylist()
-        digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in distinct)
+        texts = (_ONE_CASE.get(text, text) for text in distinct)
+        digests = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in texts])
         return np.frombuffer(digests, "<u8")[encoded.indices.to_numpy()]
     values = column.to_numpy()
     wide = values.astype(np.float64) + 0.0  # Adding turns -0.0 into 0.0.

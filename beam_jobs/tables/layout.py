@@ -3,6 +3,7 @@
 import collections
 import csv
 import dataclasses
+import difflib
 import io
 import itertools
 import re
@@ -10,7 +11,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from beam_jobs.errors import UserError
+from beam_jobs.errors import UserError, did_you_mean
 from beam_jobs.tables.options import ReadOptions
 from beam_jobs.tables.text import MAX_ROW_SIZE, open_text
 
@@ -51,6 +52,13 @@ def match_names(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
     return found
 
 
+def nearest_name(word: str, names: Sequence[str]) -> str:
+    """`did_you_mean`, whatever the letter case and spacing."""
+    by_key = {name_key(name): name for name in names}
+    nearest = difflib.get_close_matches(name_key(word), by_key, n=1)
+    return did_you_mean(by_key[nearest[0]], names) if nearest else ""
+
+
 def find_layout(path: str, options: ReadOptions, expected: Sequence[str] = ()) -> Layout:
     """Reads the first lines. Names `expected` in the header tell it from titles above it."""
     with open_text(path, options.encoding) as file:
@@ -77,9 +85,9 @@ def find_layout(path: str, options: ReadOptions, expected: Sequence[str] = ()) -
         if named != keys:
             skip_lines, body = 0, rows
         header = list(options.header)
-    elif not named and _is_data(header):
+    elif data := _data_up_to_header(rows[: index + 1], expected, bool(named)):
         raise UserError(
-            f"{path} seems to have no header: line {skip_lines} holds numbers, not names. "
+            f"{path} seems to have no header: line {data.end_line} holds numbers, not names. "
             "Add one, or name the columns in order with --header=first,second,..."
         )
     width = _usual_width(body) if body else len(header)
@@ -129,6 +137,16 @@ def _fit(rows: list[_Row], keys: set[str], delimiter: str) -> tuple[float, ...]:
     agree = sum(_filled_width(r.cells) <= len(header) <= len(r.cells) + 1 for r in body)
     # With one column, a comma in a cell is a decimal mark or text, so any other delimiter wins.
     return named, len(header) > 1, not _is_data(header), agree, len(header), delimiter != ","
+
+
+def _data_up_to_header(rows: list[_Row], expected: Sequence[str], named: bool) -> _Row | None:
+    """A row that would be lost by taking the last of `rows` for the header."""
+    header = rows[-1].cells
+    for row in rows[:-1]:
+        if len(header) == sum(map(bool, row.cells)) > 2 and _is_data(row.cells):
+            return row
+    misspelt = not named and any(nearest_name(name, header) for name in expected[:10])
+    return rows[-1] if _is_data(header) and not (named or misspelt) else None
 
 
 def _is_data(cells: list[str]) -> bool:

@@ -1,10 +1,10 @@
 """The Beam wiring. Only file names and summaries pass between the steps, never rows."""
 
-import os
 from collections.abc import Sequence
 
 import apache_beam as beam
 
+from beam_jobs.dataset.cores import cores
 from beam_jobs.dataset.options import local_threads
 from beam_jobs.dataset.transforms import ParallelMap
 from beam_jobs.tables.options import TableOptions
@@ -52,7 +52,7 @@ def wire(
 
 def _threads(local: int) -> int:
     # A remote worker runs several groups at once, so a few threads each fill it.
-    return local or min(4, os.cpu_count() or 1)
+    return local or min(4, cores())
 
 
 def _survey(group: list[Source], target: str, size: int, threads: int) -> Survey:

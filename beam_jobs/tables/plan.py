@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.dataset.rejected import too_many
 from beam_jobs.errors import UserError
 from beam_jobs.tables import cells, roles
 from beam_jobs.tables.cells import Marks
@@ -20,10 +21,8 @@ from beam_jobs.tables.sources import Source
 from beam_jobs.tables.survey import COUNTS, MAX_LABELS, Survey
 
 BUCKET_BYTES = 16 << 20
-MAX_STRAY_SHARE = 0.02
 MAX_PLAIN_CLASSES = 20
 _CLASS_NAME = re.compile(r"class|label|categor|species", re.IGNORECASE)
-_BOOLEANS = ("true", "false")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,12 +97,13 @@ def _is_number(name: str, tally: dict[str, int], text: pa.Array, options: TableO
         return True
     if name in options.categories:
         return False
-    if not tally["fractions"] and (tally["padded"] or _loses_digits(tally)):
+    if not tally["fractions"] and (tally["codes"] or _loses_digits(tally)):
         return False
     if not tally["stray"]:
         return bool(tally["numbers"]) or not any(cells.read_categories(text, {}).to_pylist())
     # A few words among measures are slips. Among a few whole numbers, they are more codes.
-    few = tally["stray"] <= max(1, MAX_STRAY_SHARE * tally["numbers"]) and tally["numbers"] >= 4
+    stray, numbers = tally["stray"], tally["numbers"]
+    few = 4 * stray <= numbers and (name == options.target or not too_many(stray, stray + numbers))
     distinct = len(text.unique())
     return few and (tally["fractions"] > 0 or distinct > min(100, max(12, len(text) / 2)))
 
@@ -124,7 +124,7 @@ def _decimal_marks(
     """Each file's mark, and the mark of each delimiter whose files prove just one."""
     own = [{n: marks[s.index][n] for n in numeric} if s.index in marks else {} for s in sources]
     shown = [given or cells.shown_mark(columns.values()) for columns in own]
-    by_delimiter = collections.defaultdict(set)
+    by_delimiter: dict[str, set[str]] = collections.defaultdict(set)
     for source, mark in zip(sources, shown, strict=True):
         by_delimiter[source.layout.delimiter] |= set(mark)
     proven = {key: found.pop() for key, found in by_delimiter.items() if len(found) == 1}
@@ -140,9 +140,8 @@ def _decimal_marks(
 def _spellings(text: pa.Array) -> dict[str, str]:
     """A spreadsheet rewrites true as TRUE, so all spellings become the commonest."""
     counts = collections.Counter(cell.strip() for cell in text.to_pylist())
-    spellings = {}
-    for word in _BOOLEANS:
-        forms = (word, word.title(), word.upper())
+    spellings: dict[str, str] = {}
+    for forms in cells.BOOLEANS:
         if counts[usual := max(forms, key=counts.__getitem__)]:
             spellings |= {form: usual for form in forms if form != usual}
     return spellings
@@ -241,7 +240,9 @@ def _notes(
         )
     for column in schema.columns:
         name, tally = column.name, tallies[column.name]
-        if column.kind == "number" and tally["stray"]:
+        if (
+            column.kind == "number" or (name == schema.target and schema.numeric_classes)
+        ) and tally["stray"]:
             notes.append(
                 f"{name} is numbers but for {tally['stray']:,} of its cells, whose rows are "
                 "rejected. If they are all codes, name it in --categories."

@@ -116,7 +116,10 @@ def _restore_ragged(
         cells = next(csv.reader(io.StringIO(text, ""), delimiter=layout.delimiter), [])
         fits = named <= len(cells) <= layout.width
         if not fits and any(cell.strip() for cell in cells):
-            block.errors[row] = f"has {len(cells)} cells where the header has {named}"
+            breaks = count_lines(text.encode())
+            span = f"runs on in quotes to line {block.lines[row] + breaks}, and " if breaks else ""
+            count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+            block.errors[row] = f"{span}has {count} where the header has {named}"
         rows.append((cells + [""] * layout.width)[: layout.width])
     order = np.argsort(np.argsort(~regular, kind="stable"))
     block.cells = [

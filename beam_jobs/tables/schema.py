@@ -66,4 +66,4 @@ class Schema:
     @classmethod
     def from_details(cls, details: dict[str, Any]) -> Self:
         columns = [Column(**column) for column in details["columns"]]
-        return cls(**details | {"columns": columns})
+        return dataclasses.replace(cls(**details), columns=columns)

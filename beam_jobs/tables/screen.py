@@ -44,7 +44,7 @@ def _starts_with_units(block: Block) -> bool:
     units = 0
     for cell, column in zip(first.to_pylist(), block.cells, strict=True):
         below = read_numbers(column[1:50], ".")
-        numeric = np.isfinite(below.values).any() and not below.stray.any()
+        numeric = np.isfinite(below.values).sum() > 4 * below.stray.sum()
         units += bool(numeric and cell.strip() not in MISSING)
     return units > 1
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from beam_jobs.dataset import files
 from beam_jobs.dataset.splits import split_mentioned
-from beam_jobs.errors import UserError, did_you_mean
-from beam_jobs.tables.layout import Layout, find_layout, match_names
+from beam_jobs.errors import UserError
+from beam_jobs.tables.layout import Layout, find_layout, match_names, nearest_name
 from beam_jobs.tables.options import TableOptions
 
 MAX_COLUMNS = 25_000
@@ -90,7 +90,7 @@ def _respell(options: TableOptions, reference: Layout, layouts: list[Layout]) ->
         listed = f" Its columns are: {', '.join(names[:20])}{', ...' * (len(names) > 20)}"
         raise UserError(
             f"--{flag}: {reference.path} has no column {word!r}."
-            + (did_you_mean(word, names) or did_you_mean(word.upper(), names) or listed)
+            + (nearest_name(word, names) or f"{listed}. If it has no header, pass --header.")
         )
 
     options = dataclasses.replace(

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.errors import UserError, did_you_mean
+from beam_jobs.errors import UserError
 from beam_jobs.tables import cells
 from beam_jobs.tables.convert import convert
 from beam_jobs.tables.discover import find_tables
-from beam_jobs.tables.layout import Layout, find_layout, match_names
+from beam_jobs.tables.layout import Layout, find_layout, match_names, nearest_name
 from beam_jobs.tables.options import ReadOptions
 from beam_jobs.tables.read import chunks
 from beam_jobs.tables.schema import Schema
@@ -93,7 +93,7 @@ class RowStream:
             listed = ", ".join(map(repr, missing[:10])) + ", ..." * (len(missing) > 10)
             raise UserError(
                 f"{layout.path} lacks the column{'s' * (len(missing) > 1)} {listed}."
-                + did_you_mean(missing[0], unused)
+                + nearest_name(missing[0], unused)
             )
         return places
 

@@ -19,8 +19,9 @@ from beam_jobs.tables.sources import Source
 
 SAMPLE_BYTES = 4 << 20  # Tables up to this size are "sampled" whole.
 MAX_LABELS = 3 * MAX_CLASSES  # Leaves room for one class written in several ways.
-# How many cells of a column are of each kind.
-COUNTS = ("numbers", "stray", "missing", "fractions", "padded", "large", "huge", "unfit", "bytes")
+# How many cells of a column are of each kind. Codes are like 007 or A12. Large numbers do not fit
+# float32, huge ones do not fit float64, and unfit ones do not fit int64.
+COUNTS = ("numbers", "stray", "missing", "fractions", "codes", "large", "huge", "unfit", "bytes")
 
 
 @dataclasses.dataclass
@@ -83,7 +84,7 @@ def _survey_block(source: Source, block: Block, target: str, share: float) -> Su
     )
 
 
-def _count(column: pa.StringArray, marks: Marks) -> list[int]:
+def _count(column: pa.StringArray, marks: Marks) -> np.ndarray:
     # An unclear mark is read as a thousands separator here. `Survey.marks` can put that right.
     unclear = "," if Marks.UNCLEAR_POINT in marks else "."
     numbers = cells.read_numbers(column, cells.shown_mark([marks]) or unclear)
@@ -93,16 +94,19 @@ def _count(column: pa.StringArray, marks: Marks) -> list[int]:
     fractions = np.count_nonzero(np.floor(values) < values)
     size = np.abs(values)
     huge = np.count_nonzero(size >= 2**53)
-    padded = unfit = 0
+    codes = unfit = 0
     if count and not fractions:
         zero_first = numbers.text.filter(pc.starts_with(numbers.text, "0"))
         longer = zero_first.filter(pc.greater(pc.binary_length(zero_first), 1))
-        padded = pc.match_substring_regex(longer, r"^0\d+$").true_count
+        codes = pc.match_substring_regex(longer, r"^0\d+$").true_count
         if huge:
             only = cells.Numbers(values[present], numbers.stray, numbers.text.filter(present))
             unfit = cells.exact_integers(only) is None
             # "1e20" is a measure, but a long run of digits is an id that must not be rounded.
             huge = pc.match_substring_regex(numbers.text, r"^[+-]?\d{16,}(\.0*)?$").true_count
+    if stray:
+        strays = column.filter(numbers.stray)
+        codes += pc.match_substring_regex(strays, r"^\s*\pL+[-_]?\d[\w-]*\s*$").true_count
     large = np.count_nonzero(size > 2**24)
     missing = len(values) - count - stray
-    return [count, stray, missing, fractions, padded, large, huge, unfit, column.nbytes]
+    return np.array([count, stray, missing, fractions, codes, large, huge, unfit, column.nbytes])

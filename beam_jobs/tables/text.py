@@ -117,7 +117,7 @@ def _repair_quotes(data: bytes, stop: str, end: int, last: bool) -> tuple[bytes,
             for line_break in (b"\n", b"\r"):
                 record = max(record, data.rfind(line_break, position, start) + 1)
             position = match.end()
-            if position > end and len(data) - start < MAX_ROW_SIZE:
+            if (match["open"] or position > end) and len(data) - start < MAX_ROW_SIZE:
                 end = min(end, record)
                 break
 

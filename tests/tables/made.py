@@ -1,0 +1,77 @@
+"""Small tables, and the job run on them."""
+
+import csv
+import dataclasses
+import io
+import random
+import struct
+from pathlib import Path
+
+from tensorflow_datasets.proto import tf_example_pb2
+
+from beam_jobs.dataset.manifest import dataset_path, read_manifest
+from beam_jobs.dataset.shards import frame
+from beam_jobs.tables.job import ingest
+from beam_jobs.tables.options import TableOptions
+from beam_jobs.tables.schema import Schema
+
+
+def as_csv(rows, **format):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n"} | format).writerows(rows)
+    return text.getvalue()
+
+
+def houses(count=120, seed=0):
+    """A header and rows, all text."""
+    draw = random.Random(seed)
+    return [["area", "rooms", "town", "price"]] + [
+        [
+            "" if index % 17 == 5 else f"{draw.uniform(20, 3000):.2f}",
+            str(draw.randint(1, 9)),
+            draw.choice(["Évora", "Bath, Avon", 'The "Hill"', "two\nlines", ""]),
+            f"{draw.uniform(-50, 9000):.1f}",
+        ]
+        for index in range(count)
+    ]
+
+
+def read_records(content):
+    """The examples of a TFRecord file, whose checksums must be right."""
+    position = 0
+    while position < len(content):
+        (size,) = struct.unpack_from("<Q", content, position)
+        record = content[position + 12 : position + 12 + size]
+        assert frame(record) == content[position : position + size + 16]
+        position += size + 16
+        features = tf_example_pb2.Example.FromString(record).features.feature
+        yield {name: getattr(f, f.WhichOneof("kind")).value[0] for name, f in features.items()}
+
+
+@dataclasses.dataclass
+class Built:
+    path: Path
+
+    def __post_init__(self):
+        self.manifest = read_manifest(self.path)
+        self.schema = Schema.from_details(self.manifest.details)
+        self.columns = {column.name: column for column in self.schema.columns}
+        self.splits = {
+            split: [row for name in shards for row in read_records((self.path / name).read_bytes())]
+            for split, shards in self.manifest.shards.items()
+        }
+        self.rows = [row for rows in self.splits.values() for row in rows]
+        with (self.path / "rejected.csv").open(newline="") as file:
+            self.rejected = list(csv.reader(file))[1:]
+
+
+def build(folder, files, target="price", beam_flags=(), **options):
+    """`files` is one file's rows, text or bytes, or several by name."""
+    for name, content in (files if isinstance(files, dict) else {"table.csv": files}).items():
+        content = as_csv(content) if isinstance(content, list) else content
+        path = folder / "in" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    data_dir = str(folder / "data")
+    ingest(str(folder / "in"), TableOptions(target, **options), "made", data_dir, beam_flags)
+    return Built(Path(dataset_path(data_dir, "made")))

@@ -1,0 +1,67 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from beam_jobs.errors import UserError
+from beam_jobs.tables.stream import RowStream
+from tests.tables.made import build
+
+
+@pytest.fixture(scope="module")
+def schema(tmp_path_factory):
+    rows = "".join(f"r{i};{i},5;0{i % 4};{2**40 + i};{'ab'[i % 3 > 0]}\n" for i in range(40))
+    return build(tmp_path_factory.mktemp("made"), "id;size;code;big;y\n" + rows, "y").schema
+
+
+def read(tmp_path, schema, content, **options):
+    (tmp_path / "new.csv").write_text(content)
+    (rows,) = RowStream([str(tmp_path / "new.csv")], schema, **options)
+    return rows
+
+
+def test_rows_keep_their_place_and_their_text(tmp_path, schema):
+    content = "BIG,extra,Code,size\n7, x ,09,1.50\n\n8,short\n,y,NA,?\n9,z,01,tall\n"
+    rows = read(tmp_path, schema, content)
+    assert rows.lines.tolist() == [2, 4, 5, 6]
+    assert list(rows.cells) == ["BIG", "extra", "Code", "size"]
+    assert rows.cells["extra"].to_pylist() == [" x ", "short", "y", "z"]
+    assert list(rows.errors) == [1, 3]
+    assert "'tall' in size" in rows.errors[3]
+    assert rows.values["size"].dtype == np.float32
+    usable = {name: values[[0, 2]].tolist() for name, values in rows.values.items()}
+    np.testing.assert_equal(usable, {"size": [1.5, np.nan], "code": ["09", ""], "big": [7, np.nan]})
+
+
+@pytest.mark.parametrize(
+    ("content", "size"),
+    [
+        ("size;code;big\n1,234;7;1\n", 1.234),
+        ("size;code;big\n1.234;7;1\n", 1234),
+        ("size;code;big\n1.234;7;1\n0.5;7;1\n", 1.234),
+        ("size,code,big\n1.234,7,1\n", 1.234),
+    ],
+)
+def test_the_decimal_mark_of_training_settles_only_what_is_unclear(tmp_path, schema, content, size):
+    values = read(tmp_path, schema, content).values
+    assert (values["size"][0], values["code"][0]) == (np.float32(size), "7")
+    assert values["big"].dtype == np.int64
+
+
+def test_the_target_is_read_only_when_asked_for(tmp_path, schema):
+    content = "size,code,big,y\n1,01,1,b\n1,01,1,\n1,01,1,new\n"
+    assert read(tmp_path, schema, content).errors == {}
+    rows = read(tmp_path, schema, content, with_target=True)
+    assert (rows.values["y"].tolist(), list(rows.errors)) == ([1, -1, -1], [1, 2])
+
+
+def test_a_missing_column_is_named(tmp_path, schema):
+    with pytest.raises(UserError, match=r"lacks the column 'size'\. Did you mean 'sise'"):
+        read(tmp_path, schema, "sise,code,big\n1,2,3\n")
+
+
+def test_prediction_needs_neither_beam_nor_tfds():
+    code = "import sys, beam_jobs.tables.stream, beam_jobs.tables.flags; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"apache_beam", "tensorflow", "tensorflow_datasets"} & set(modules)
