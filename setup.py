@@ -49,6 +49,16 @@ setup(
         "gcp": ["apache-beam[gcp]>=2.79,<3"],
         "litert": ["ai-edge-litert>=2.0"],
         "onnx": ["onnxruntime>=1.22", "tf2onnx>=1.17"],
-        "dev": ["build", "hypothesis", "import-linter", "mypy", "psutil", "pytest", "ruff"],
+        "tfds-cli": ["mlcroissant>=1.0.9"],  # The `tfds` command needs it, but does not say so.
+        "dev": [
+            "build",
+            "hypothesis",
+            "import-linter",
+            "mlcroissant",
+            "mypy",
+            "psutil",
+            "pytest",
+            "ruff",
+        ],
     },
 )

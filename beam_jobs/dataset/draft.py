@@ -163,6 +163,11 @@ class Draft:
         files.write_bytes(f"{self._own}/ready", b"")
         self._swap(self._own)
         files.remove_file(f"{self._parent}/{rejection.FILE_NAME}")
+        if metadata.is_in_catalogue(self.name):
+            print(
+                f"TFDS has a dataset of its own named {self.name}. To get yours, give the version: "
+                f"tfds.load('{self.name}:{manifest.TFDS_VERSION}')."
+            )
         return result
 
     def _lock(self, stack: contextlib.ExitStack) -> None:

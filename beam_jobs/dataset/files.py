@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from beam_jobs.dataset.startup import allow_cloud_modules
+from beam_jobs.dataset.startup import allow_optional_modules
 
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 
@@ -65,7 +65,7 @@ def stat_file(path: str) -> File | None:
     """The regular file at `path`, named by that whole path, or None if there is none."""
     if is_remote(path):
         with _beam() as systems:
-            if not systems.exists(path):
+            if path.count("/") < 3 or not systems.exists(path):  # The first is a bare bucket.
                 return None
             found = systems.get_filesystem(path).metadata(path)
         return File(path, found.size_in_bytes, int(found.last_updated_in_seconds * 1e9))
@@ -148,10 +148,12 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[File]:
 
 @contextlib.contextmanager
 def _beam() -> Iterator[Any]:
-    allow_cloud_modules()
+    allow_optional_modules()
     from apache_beam.io.filesystems import FileSystems
 
     try:
         yield FileSystems
-    except ValueError as error:  # No file system is installed for the URL's scheme.
+    except OSError:
+        raise
+    except Exception as error:  # Each store's client has errors of its own.
         raise OSError(str(error)) from error

@@ -13,6 +13,14 @@ def shard_name(name: str, split: str, index: int, count: int) -> str:
     return f"{name}-{split}.tfrecord-{index:05}-of-{count:05}"
 
 
+def is_in_catalogue(name: str) -> bool:
+    """Whether TFDS ships a dataset of this name, which a plain `tfds.load` would prefer."""
+    import tensorflow_datasets as tfds
+
+    root = Path(tfds.__file__).parent
+    return (root / "datasets" / name).exists() or (root / "url_checksums" / f"{name}.txt").exists()
+
+
 def tfds_files(
     name: str, splits: Mapping[str, Sequence[Shard]], info: Mapping[str, Any]
 ) -> dict[str, bytes]:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 # Beam imports these if it can, and does without them if it cannot.
-_CLOUD_MODULES = (
+_OPTIONAL_MODULES = (
     "apache_beam.io.aws.s3filesystem",
     "apache_beam.io.azure.blobstoragefilesystem",
     "apache_beam.io.gcp.bigquery",
@@ -16,6 +16,7 @@ _CLOUD_MODULES = (
     "apitools",
     "google.cloud.dataflow",
     "google.cloud.storage",
+    "pandas",
     "pymongo",
 )
 
@@ -26,12 +27,12 @@ def start_quickly(beam_flags: Sequence[str]) -> None:
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)
     if not beam_flags:
-        for name in _CLOUD_MODULES:
+        for name in _OPTIONAL_MODULES:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
-def allow_cloud_modules() -> None:
+def allow_optional_modules() -> None:
     """For when a URL turns up. Jobs look at their paths before they import Beam."""
-    for name in _CLOUD_MODULES:
+    for name in _OPTIONAL_MODULES:
         if sys.modules.get(name, True) is None:
             del sys.modules[name]
