@@ -1,0 +1,83 @@
+"""Where an export goes. Only an earlier export, unchanged, is ever replaced."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from etils import epath
+
+from beam_jobs.dataset import files
+from beam_jobs.dataset.swap import swap_local
+from beam_jobs.errors import UserError
+from train.files import replacing
+
+# TensorFlow Serving and tf.saved_model.load both leave assets.extra alone.
+FOLDER_SIDE_FILE = "assets.extra/description.json"
+
+
+class Destination:
+    """Making one fails if something of the user's is in the way."""
+
+    def __init__(self, output: str, is_folder: bool) -> None:
+        self.path = epath.Path(files.absolute(output))
+        self._is_folder = is_folder
+        self.side_file = (
+            self.path / FOLDER_SIDE_FILE if is_folder else epath.Path(f"{self.path}.json")
+        )
+        self._check_free()
+
+    def fill(self, built: Path, description: Mapping[str, Any]) -> None:
+        self._check_free()  # Again, as converting takes a while.
+        digests = {name: _digest(path) for name, path in _files(str(built)).items()}
+        fields = {**description, "sha256": digests}
+        side = (json.dumps(fields, indent=2, ensure_ascii=False) + "\n").encode()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if not self._is_folder:
+            with replacing(self.side_file) as beside, replacing(self.path) as file:
+                file.write(built.read_bytes())
+                beside.write(side)
+            return
+        files.write_bytes(str(built / FOLDER_SIDE_FILE), side)
+        if files.is_remote(str(self.path)):
+            # A bucket cannot rename a folder. Readers wait for saved_model.pb, so it goes last.
+            names = [file.name for file in files.list_files(str(built))]
+            for name in sorted(names, key="saved_model.pb".__eq__):
+                (self.path / name).write_bytes((built / name).read_bytes())
+            return
+        target = Path(self.path).resolve()
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as near:
+            swap_local(str(shutil.copytree(built, Path(near, "new"))), str(target))
+
+    def _check_free(self) -> None:
+        if self.path.exists() and self.path.is_dir() != self._is_folder:
+            wanted = "folder" if self._is_folder else "file"
+            raise UserError(f"{self.path} is not a {wanted}. Give --output a new {wanted}'s name.")
+        ours = {}
+        if self.side_file.exists():
+            try:
+                ours = dict(json.loads(self.side_file.read_bytes())["sha256"])
+            except (ValueError, KeyError, TypeError):
+                raise _in_the_way(self.side_file) from None
+        for name, path in _files(str(self.path)).items():
+            if name not in ours or ours[name] != _digest(path):
+                raise _in_the_way(path)
+
+
+def _in_the_way(path: epath.PathLike) -> UserError:
+    return UserError(f"{path} is not from an earlier export. Choose another --output.")
+
+
+def _files(path: str) -> dict[str, str]:
+    """Name -> path for an export's files, but for the side file. A lone file is called "model"."""
+    if files.stat_file(path):
+        return {"model": path}
+    names = [file.name for file in files.list_files(path)]
+    return {name: f"{path}/{name}" for name in names if name != FOLDER_SIDE_FILE}
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(files.read_bytes(path)).hexdigest()

@@ -1,0 +1,115 @@
+"""How each format is written, and run in its own runtime."""
+
+import dataclasses
+import functools
+import importlib.util
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from beam_jobs.errors import UserError
+
+Arrays = Mapping[str, np.ndarray]
+Function = Any  # A tf.function with an input signature.
+Runner = Callable[[Arrays], Arrays]
+
+ONNX_OPSET = 18
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    runtime: str
+    write: Callable[[Function, Any, Path], None]
+    load: Callable[[Path], Runner]
+    is_folder: bool = False
+    extra: str = ""
+    modules: tuple[str, ...] = ()
+
+    def require(self) -> None:
+        if missing := [name for name in self.modules if not importlib.util.find_spec(name)]:
+            raise UserError(
+                f"This format needs {' and '.join(missing)}. "
+                f"In the project's folder, run: pip install '.[{self.extra}]'"
+            )
+
+
+def _holder(function: Function, tracked: Any) -> tf.Module:
+    holder = tf.Module()
+    holder.used = list(function.get_concrete_function().variables)
+    holder.tracked = tracked
+    return holder
+
+
+def _write_saved_model(function: Function, tracked: Any, path: Path) -> None:
+    signatures = {"serving_default": function.get_concrete_function()}
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(_holder(function, tracked), str(path), signatures, options)
+
+
+def _load_saved_model(path: Path) -> Runner:
+    loaded = tf.saved_model.load(str(path))
+
+    def run(inputs: Arrays) -> Arrays:
+        tensors = {name: tf.constant(value) for name, value in inputs.items()}
+        outputs = loaded.signatures["serving_default"](**tensors)
+        return {name: value.numpy() for name, value in outputs.items()}
+
+    return run
+
+
+def _write_litert(function: Function, tracked: Any, path: Path, quantize: bool = False) -> None:
+    # Only by way of a SavedModel do the inputs and outputs keep their names.
+    saved = path.with_name("saved_model")
+    _write_saved_model(function, tracked, saved)
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(saved))
+    converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantize else []
+    try:
+        path.write_bytes(converter.convert())
+    except Exception as error:  # The converter's own error class is not public.
+        raise _cannot_hold("LiteRT", error) from error
+
+
+def _load_litert(path: Path) -> Runner:
+    from ai_edge_litert.interpreter import Interpreter
+
+    runner = Interpreter(model_content=path.read_bytes()).get_signature_runner()
+    return lambda inputs: runner(**inputs)
+
+
+def _write_onnx(function: Function, tracked: Any, path: Path) -> None:
+    import tf2onnx
+
+    model, _ = tf2onnx.convert.from_function(function, function.input_signature, ONNX_OPSET)
+    path.write_bytes(model.SerializeToString())
+
+
+def _load_onnx(path: Path) -> Runner:
+    import onnxruntime
+
+    try:
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    except Exception as error:  # tf2onnx leaves in the operations that it cannot convert.
+        raise _cannot_hold("ONNX", error) from error
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
+
+
+def _cannot_hold(format: str, error: Exception) -> UserError:
+    reason = str(error).strip().partition("\n")[0][-300:]
+    return UserError(f"{format} cannot hold this model: {reason}\nTry --format=saved_model.")
+
+
+_LITERT = Format("LiteRT", _write_litert, _load_litert, extra="litert", modules=("ai_edge_litert",))
+FORMATS = {
+    "saved_model": Format("TensorFlow", _write_saved_model, _load_saved_model, is_folder=True),
+    "litert": _LITERT,
+    "litert_quantized": dataclasses.replace(
+        _LITERT, write=functools.partial(_write_litert, quantize=True)
+    ),
+    "onnx": Format(
+        "ONNX Runtime", _write_onnx, _load_onnx, extra="onnx", modules=("tf2onnx", "onnxruntime")
+    ),
+}
