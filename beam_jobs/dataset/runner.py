@@ -79,14 +79,15 @@ class Runner:
             for name, elements in wire(pipeline).items():
                 paths[name] = f"{scratch}/result-{uuid.uuid4().hex}"
                 transforms.save(elements, f"Save {name}", paths[name])
-            _wait(pipeline, local)
+            result = _wait(pipeline, local)
         if self.dry_run:
             print("Dry run: the Dataflow job is valid. Nothing was submitted or written.")
+            print(f"Workers would get: {', '.join(_staged_names(result.job.proto_pipeline))}")
             return {}
         return {name: pickle.loads(files.read_bytes(path)) for name, path in paths.items()}
 
 
-def _wait(pipeline: Any, local: bool) -> None:
+def _wait(pipeline: Any, local: bool) -> Any:
     # This logs the traceback of an error that is raised anyway.
     logging.getLogger("apache_beam.runners.common").disabled = True
     # This tells where to watch a submitted job.
@@ -110,3 +111,16 @@ def _wait(pipeline: Any, local: bool) -> None:
         raise cause or error from None
     if result.state != "DONE":
         raise UserError(f"The Beam job ended as {result.state}, so nothing was published.")
+    return result
+
+
+def _staged_names(graph: Any) -> list[str]:
+    from apache_beam.portability.api import beam_runner_api_pb2 as protos
+
+    return sorted(
+        {
+            protos.ArtifactStagingToRolePayload.FromString(artifact.role_payload).staged_name
+            for environment in graph.components.environments.values()
+            for artifact in environment.dependencies
+        }
+    )

@@ -15,13 +15,15 @@ def same_frame(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """
     grey, colour = _planes(first)
     other_grey, other_colour = _planes(second)
-    gain = np.einsum("nij,nij->n", grey - grey[..., ::-1], other_grey - other_grey[..., ::-1])
-    gain += np.einsum("ncij,ncij->n", colour - colour[..., ::-1], other_colour - 128)
+    # Mirror the second wherever the two lean to opposite sides.
+    agreement = np.einsum("nij,nij->n", grey - grey[..., ::-1], other_grey - other_grey[..., ::-1])
+    agreement += np.einsum("ncij,ncij->n", colour - colour[..., ::-1], other_colour - 128)
     for planes in (other_grey, other_colour):
-        planes[gain < 0] = planes[gain < 0, ..., ::-1]
+        planes[agreement < 0] = planes[agreement < 0, ..., ::-1]
     contrast = grey.std(axis=_PIXELS, keepdims=True)
-    slack = 1.5 + 0.1 * contrast + 0.2 * _steepness(grey)
-    tint = np.abs(colour - other_colour) - 0.4 * _steepness(colour)
+    slack = 1.5 + 0.1 * contrast + 0.23 * _steepness(grey)
+    colour, other_colour = halve(colour), halve(other_colour)  # JPEG keeps colour only coarsely.
+    tint = np.abs(colour - other_colour) - 0.3 * _steepness(colour)
     return (np.abs(grey - other_grey) <= slack).all(axis=_PIXELS) & (
         tint.max(axis=1) <= 1.5 + 0.15 * contrast
     ).all(axis=_PIXELS)

@@ -5,6 +5,7 @@ import io
 import struct
 import threading
 import warnings
+from typing import IO
 
 import numpy as np
 import pillow_heif
@@ -40,13 +41,13 @@ class UnreadablePhoto(Exception):
 
 def stored_jpeg(content: bytes, max_side: int) -> bytes:
     """Exactly the bytes that ingest stores for this file. Thread-safe."""
-    return encode(decode(content, max_side)[0])
-
-
-def encode(photo: Image.Image) -> bytes:
     output = io.BytesIO()
-    photo.save(output, "JPEG", quality=QUALITY)
+    encode(decode(content, max_side)[0], output)
     return output.getvalue()
+
+
+def encode(photo: Image.Image, output: IO[bytes]) -> None:
+    photo.save(output, "JPEG", quality=QUALITY)
 
 
 def decode(content: bytes, max_side: int) -> tuple[Image.Image, tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Finding the photos of an input, with their classes. Opens no photo, and needs no Beam."""
 
 import dataclasses
+import functools
 import posixpath
 import re
 import zipfile
@@ -156,6 +157,18 @@ def _from_table(input: str) -> Found:
 
     found = Found()
     seen = set()
+
+    @functools.cache
+    def remote_folder(folder: str) -> dict[str, files.File]:  # One request, not one a photo.
+        return {f"{folder}/{file.name}": file for file in files.list_files(folder)}
+
+    def look_up(whole: str) -> files.File:
+        remote = files.is_remote(whole)
+        file = (
+            remote_folder(posixpath.dirname(whole)).get(whole) if remote else files.stat_file(whole)
+        )
+        return (file or files.File("", 0, 0, f"no such file: {whole}"))._replace(name=whole)
+
     for table, line, row in read_rows(input):
         path, label, split = _cells(row, table)
         source = posixpath.basename(table)
@@ -174,7 +187,7 @@ def _from_table(input: str) -> Found:
                 found.ignored.append(Rejected(path, line, f"repeats an earlier row ({source})"))
                 continue
             seen.add((whole, label, own))
-            file = files.stat_file(whole) or files.File(whole, 0, 0, f"no such file: {whole}")
+            file = look_up(whole)
             found.photos.append(Photo(path, label, own, file, file.size, line=line))
     return found
 

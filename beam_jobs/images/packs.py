@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import pickle
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -53,23 +54,27 @@ def batches(photos: Sequence[Photo]) -> Iterator[list[Photo]]:
 def write_pack(photos: Sequence[Photo], scratch: str, max_side: int) -> str:
     """Shrinks the photos into one file. Returns the path of its index."""
     pack = f"{scratch}/pack-{uuid.uuid4().hex}"
-    packed, thumbnails, unreadable = [], [], []
-    content = bytearray()
-    for photo in photos:
-        try:
-            small, pixels = decode.decode(photo.read(), max_side)
-        except decode.UnreadablePhoto as error:
-            unreadable.append(Rejected(photo.path, photo.line, str(error)))
-            continue
-        jpeg = decode.encode(small)
-        digest = hashlib.sha256(jpeg).hexdigest()[:32]
-        place = pack, len(content), len(jpeg)
-        packed.append(
-            Packed(photo.path, photo.line, photo.label, photo.split, digest, pixels, *place)
-        )
-        thumbnails.append(sketch.thumbnail(small))
-        content += jpeg
-    files.write_bytes(pack, bytes(content))
+    readable, thumbnails, unreadable = [], [], []
+    # Pillow releases the GIL while it encodes to a real file, but not to memory.
+    with tempfile.TemporaryFile(buffering=0) as spool:
+        for photo in photos:
+            try:
+                small, pixels = decode.decode(photo.read(), max_side)
+            except decode.UnreadablePhoto as error:
+                unreadable.append(Rejected(photo.path, photo.line, str(error)))
+                continue
+            start = spool.tell()
+            decode.encode(small, spool)
+            readable.append((photo, pixels, start, spool.tell()))
+            thumbnails.append(sketch.thumbnail(small))
+        spool.seek(0)
+        content = spool.read()
+    files.write_bytes(pack, content)
+    packed = []
+    for photo, pixels, start, end in readable:
+        digest = hashlib.sha256(content[start:end]).hexdigest()[:32]
+        names = photo.path, photo.line, photo.label, photo.split
+        packed.append(Packed(*names, digest, pixels, pack, start, end - start))
     index = Index(packed, sketch.sketch(thumbnails), unreadable)
     files.write_bytes(f"{pack}.index", pickle.dumps(index))
     progress.advance(len(photos))

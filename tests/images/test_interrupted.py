@@ -1,0 +1,61 @@
+import io
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import tensorflow_datasets as tfds
+from PIL import Image
+
+from tests.dataset.stored import OFFLINE, records
+from tests.images.drawn import class_files, write
+
+
+def whole_side(path):
+    """Checks that the dataset is of one build throughout, and returns that build's --max_side."""
+    stored = records(path)
+    assert tfds.builder_from_directory(path).info.splits.total_num_examples == len(stored) == 12
+    (side,) = {Image.open(io.BytesIO(record["image"])).width for record in stored}
+    assert f"longer than {side} pixels" in (path / "report.html").read_text()
+    return side
+
+
+def test_kills_and_full_disks_leave_a_whole_dataset(tmp_path):
+    source, path = write(tmp_path / "in", class_files(each=6)), tmp_path / "data/poses/1.0.0"
+    line = [sys.executable, Path(__file__).with_name("interrupt.py"), source, path]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(line, **pipes) as helper:
+
+        def rebuild(fault, moment, side):
+            print(fault, moment, side, file=helper.stdin, flush=True)
+            return int(helper.stdout.readline())
+
+        rebuild("none", 0, 30)
+        operations = rebuild("none", 0, 31)
+        moments = random.Random(0).sample(range(1, operations), 26)
+        outcomes = set()
+        for side, (fault, moment) in enumerate(
+            zip(["kill"] * 20 + ["full"] * 6, moments, strict=True), start=32
+        ):
+            before = whole_side(path)
+            assert rebuild(fault, moment, side) == -9 or fault == "full"
+            assert whole_side(path) in (before, side)
+            outcomes.add(whole_side(path) == side)
+            if fault == "kill" and side % 4:  # Mostly clean up, so that late moments are reached.
+                rebuild("none", 0, whole_side(path))
+                assert not (path.parent / ".incomplete").exists()
+        assert outcomes == {False, True}
+        rebuild("none", 0, 99)
+    assert whole_side(path) == 99
+    assert {child.name for child in path.parent.iterdir()} <= {"1.0.0", ".lock"}
+
+
+def test_two_runs_at_once(tmp_path):
+    source = write(tmp_path / "in", class_files(each=6))
+    line = [sys.executable, OFFLINE, "beam_jobs.images", f"--input={source}"]
+    runs = [
+        subprocess.Popen([*line, f"--data_dir={tmp_path}/data", f"--max_side={side}"])
+        for side in (40, 50)
+    ]
+    assert [run.wait() for run in runs] == [0, 0]
+    assert whole_side(tmp_path / "data/yoga_pose/1.0.0") in (40, 50)

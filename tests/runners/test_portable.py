@@ -1,0 +1,59 @@
+import importlib.metadata
+import shlex
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from beam_jobs.dataset.current import stored_manifest
+from beam_jobs.dataset.staging import build_worker_wheel
+from tests.dataset.stored import command
+
+
+@pytest.fixture(scope="module")
+def port():
+    line = [sys.executable, Path(__file__).with_name("job_server.py")]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        yield int(server.stdout.readline())
+
+
+@pytest.fixture
+def site(tmp_path):
+    """What a worker has: the staged wheel, and none of the driver's heavy libraries."""
+    with zipfile.ZipFile(build_worker_wheel(str(tmp_path))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    for name in ("tensorflow", "tensorflow_datasets", "filelock", "matplotlib", "pandas"):
+        (tmp_path / f"site/{name}.py").write_text("raise ImportError('Not on workers.')")
+    return tmp_path / "site"
+
+
+def run_portable(job, tmp_path, port, site, only):
+    worker = (
+        f"cd {shlex.quote(str(site))} && touch started && "
+        f"PYTHONPATH={shlex.quote(only(site)['PYTHONPATH'])} {shlex.quote(sys.executable)} -S "
+        "-m apache_beam.runners.worker.sdk_worker_main"
+    )
+    flags = [
+        *("--input=in", "--data_dir=far", "--runner=PortableRunner"),
+        f"--job_endpoint=localhost:{port}",
+        "--environment_type=beam:env:harness_subprocess_python:v1",
+        f"--environment_config={worker}",
+    ]
+    return command(*job, *flags, cwd=tmp_path)
+
+
+def test_a_separate_worker_gives_the_same_records(job, tmp_path, port, site, only):
+    result = run_portable(job, tmp_path, port, site, only)
+    assert result.returncode == 0, result.stderr
+    assert (site / "started").exists()
+    assert command(*job, "--input=in", "--data_dir=near", cwd=tmp_path).returncode == 0
+    far, near = (stored_manifest(tmp_path / name / "things/1.0.0") for name in ("far", "near"))
+    assert far.fingerprint == near.fingerprint
+
+
+def test_worker_wheel_asks_for_this_pillow_and_no_tensorflow(site):
+    (wheel,) = importlib.metadata.distributions(path=[str(site)])
+    assert f"pillow=={importlib.metadata.version('pillow')}" in wheel.requires
+    assert not any("tensorflow" in requirement for requirement in wheel.requires)
