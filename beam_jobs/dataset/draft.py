@@ -29,7 +29,6 @@ class Draft:
     Attributes:
         path: Where the dataset will be.
         scratch: An absolute path or URL for whatever the driver and workers need to write.
-        previous: Once entered, the manifest of the dataset that is there now, if any.
     """
 
     def __init__(self, path: epath.PathLike) -> None:
@@ -46,14 +45,13 @@ class Draft:
         self._lock_file = f"{self._parent}/.lock"
         self._own = f"{self._drafts}/{uuid.uuid4().hex}"
         self.scratch = f"{self._own}/scratch"
-        self.previous: manifest.Manifest | None = None
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
             if not self._remote:
                 self._lock(stack)
             self._finish_interrupted_swap()
-            self.previous = self._replaceable()
+            self._check_replaceable()
             # Remote storage has no lock. There this makes an earlier run fail before it publishes.
             files.remove_folder(self._drafts)
             files.write_bytes(f"{self._own}/claim", b"")
@@ -159,7 +157,7 @@ class Draft:
         )
         text = json.dumps(dataclasses.asdict(result), indent=1)
         files.write_bytes(f"{folder}/{manifest.FILE_NAME}", text.encode())
-        self._replaceable()  # Again, since the job may have run for hours.
+        self._check_replaceable()  # Again, since the job may have run for hours.
         files.write_bytes(f"{self._own}/ready", b"")
         self._swap(self._own)
         files.remove_file(f"{self._parent}/{rejection.FILE_NAME}")
@@ -181,8 +179,8 @@ class Draft:
             print(f"Waiting for another run that is writing {self.path}", file=sys.stderr)
             stack.enter_context(lock.acquire())
 
-    def _replaceable(self) -> manifest.Manifest | None:
-        """The present manifest. Fails if replacing the folder would lose someone's files."""
+    def _check_replaceable(self) -> None:
+        """Fails if replacing the folder would lose someone's files."""
         present = stored_manifest(self.path)
         ours = {manifest.FILE_NAME, *present.files} if present else set()
         for file in files.list_files(self.path):
@@ -191,7 +189,6 @@ class Draft:
                     f"{self.path} holds {file.name}, which this job did not write and will not "
                     "replace. Move it away, or choose another --name or --data_dir."
                 )
-        return present
 
     def _swap(self, draft: str) -> None:
         (swap.swap_remote if self._remote else swap.swap_local)(f"{draft}/dataset", self.path)

@@ -71,20 +71,19 @@ def stat_file(path: str) -> File | None:
         return File(path, found.size_in_bytes, int(found.last_updated_in_seconds * 1e9))
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a closed folder.)
         return None
-    status = Path(path).stat()
-    return File(path, status.st_size, status.st_mtime_ns)
+    return _described(path, Path(path).stat())
 
 
 def list_files(folder: str) -> list[File]:
     """Every file below `folder`, clutter included, by name. Empty if there is no such folder.
 
-    Links are followed, except those that lead back up.
+    Links are followed, unless they lead up or to a folder that is listed anyway.
     """
     if not is_remote(folder):
         if not Path(folder).is_dir():
             return []
-        real = os.path.realpath(folder)
-        return sorted(_walk(folder, "", (real,)))
+        root = Path(folder).resolve()
+        return sorted(_walk(root, "", root, set()))
     prefix = folder.rstrip("/") + "/"
     with _beam() as systems:
         # `match` would read brackets and stars in the folder's name as a pattern.
@@ -128,22 +127,36 @@ def remove_folder(folder: str) -> None:
             systems.delete(paths)
 
 
-def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[File]:
+def _described(name: str, status: os.stat_result, problem: str = "") -> File:
+    # The later time also notices new permissions, and a replacement that kept the old date.
+    return File(name, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns), problem)
+
+
+def _walk(folder: Path, prefix: str, root: Path, followed: set[Path]) -> Iterator[File]:
     with os.scandir(folder) as scan:
-        entries = list(scan)
+        entries = sorted(scan, key=lambda entry: entry.name)
     for entry in entries:
         name = prefix + entry.name
         try:
             if entry.is_dir():
-                real = os.path.realpath(entry.path)
-                if not any(Path(up).is_relative_to(real) for up in above):
-                    yield from _walk(entry.path, f"{name}/", (*above, real))
+                real = Path(entry.path).resolve()
+                if entry.is_symlink():
+                    if not _leads_somewhere_new(real, folder, root, followed):
+                        continue
+                    followed.add(real)
+                yield from _walk(real, f"{name}/", root, followed)
             else:
                 status = entry.stat()
                 problem = "" if entry.is_file() else "not a regular file"
-                yield File(name, status.st_size, status.st_mtime_ns, problem)
+                yield _described(name, status, problem)
         except OSError as error:
             yield File(name, 0, 0, "broken link" if entry.is_symlink() else str(error.strerror))
+
+
+def _leads_somewhere_new(target: Path, folder: Path, root: Path, followed: set[Path]) -> bool:
+    if target in followed or folder.is_relative_to(target) or root.is_relative_to(target):
+        return False
+    return not target.is_relative_to(root) or is_clutter(target.relative_to(root).as_posix())
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ class Runner:
     def run(self, wire: Wiring, scratch: str) -> dict[str, list[Any]]:
         """Runs what `wire` builds, and returns each collection it names as a list, in any order.
 
-        A `UserError` or `OSError` raised on a local worker is raised here as it was.
+        A `UserError`, `OSError` or Ctrl-C on a local worker is raised here as it was.
         A dry run says that the job is valid, and returns nothing.
         """
         options = copy.deepcopy(self._options)
@@ -104,7 +104,7 @@ def _wait(pipeline: Any, local: bool) -> Any:
             raise UserError(f"The Beam job failed: {error}") from error
         # Beam wraps an error, and adds the step's name to its message.
         cause: BaseException | None = error
-        while cause and not isinstance(cause, UserError | OSError):
+        while cause and not isinstance(cause, UserError | OSError | KeyboardInterrupt):
             cause = cause.__cause__ or cause.__context__
         if isinstance(cause, UserError):
             raise UserError(re.sub(r" \[while running '.*'\]$", "", str(cause))) from error

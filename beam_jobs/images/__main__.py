@@ -21,6 +21,7 @@ LABELS = flags.DEFINE_string("labels", None, "A file of class names, one a line,
 MAX_SIDE = flags.DEFINE_integer(
     "max_side", 256, "Longer photos are shrunk to this many pixels.", 16, 8192
 )
+flags.register_validator(INPUT, lambda value: value != "", "It is empty.")
 
 
 def main(beam_flags: list[str]) -> None:

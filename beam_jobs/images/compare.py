@@ -21,7 +21,8 @@ def same_frame(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     for planes in (other_grey, other_colour):
         planes[agreement < 0] = planes[agreement < 0, ..., ::-1]
     contrast = grey.std(axis=_PIXELS, keepdims=True)
-    slack = 1.5 + 0.1 * contrast + 0.23 * _steepness(grey)
+    edges = np.maximum(_steepness(grey), _steepness(other_grey))
+    slack = 1.5 + 0.1 * contrast + 0.23 * edges
     colour, other_colour = halve(colour), halve(other_colour)  # JPEG keeps colour only coarsely.
     tint = np.abs(colour - other_colour) - 0.3 * _steepness(colour)
     return (np.abs(grey - other_grey) <= slack).all(axis=_PIXELS) & (

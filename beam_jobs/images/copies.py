@@ -75,7 +75,7 @@ def _recrops(
         for member in np.unique(matches).tolist():
             sets[_root(roots, member)].append(member)
         # Any more are look-alikes, such as one shape drawn in many places, and not one photo.
-        most = np.clip(len(members) // 3, 2, _MAX_CROPS)
+        most = np.clip(len(members) // 2, 2, _MAX_CROPS)
         found += [members[crops] for crops in sets.values() if len(crops) <= most]
     return found
 

@@ -20,7 +20,7 @@ from beam_jobs.images.layout import Place, read_layout
 MAX_FILE_BYTES = 512 * 2**20
 CLUTTER = "clutter: a hidden or system file"
 
-_TABLE = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
+_TABLE = re.compile(r"[^./][^/]*\.[ct]sv(\.gz)?$", re.IGNORECASE)
 _COMPANION = re.compile(
     r"(\.(txt|md|json|xml|xmp|aae|ya?ml|[ct]sv|xlsx?|docx?|pdf|html?|py|ipynb|log|db|zip|gz"
     r"|mov|mp4|avi)|(^|/)(readme|licen[cs]e))$",
@@ -97,9 +97,12 @@ def find_photos(input: str, known: Sequence[str] = ()) -> Found:
         found = _from_tree(root, archive.list_members(file), known, file)
     elif not file and (listed := files.list_files(root)):
         found = _from_tree(root, [(each, None) for each in listed], known)
-        tables = [each for each in listed if _TABLE.search(each.name) and "/" not in each.name]
-        if tables and len({photo.label for photo in found.photos}) < 2 and not known:
+        tables = [each.name for each in listed if _TABLE.match(each.name)]
+        classes = {labels.label_key(photo.label) for photo in found.photos}
+        if tables and len(classes) < 2 and classes.isdisjoint(map(labels.label_key, known)):
             found = _from_table(root)
+        elif tables:
+            found.notes.append(f"The folders gave the labels. To use {tables[0]}, make it --input.")
     elif file or re.search(r"[*?[]", root):
         found = _from_table(root)
     else:

@@ -15,7 +15,7 @@ from beam_jobs.dataset.manifest import Manifest
 from beam_jobs.dataset.runner import Runner
 from beam_jobs.errors import UserError
 from beam_jobs.images.discover import find_photos
-from beam_jobs.images.labels import check_listed, read_labels
+from beam_jobs.images.labels import check_listed, read_labels, some
 from beam_jobs.images.plan import Outcome, Settings
 from beam_jobs.images.splits import HISTORY_FILE
 
@@ -59,7 +59,7 @@ def ingest(
         check_listed((photo.label for photo in found.photos), labels, labels_file)
     if all(photo.split not in (None, "train") for photo in found.photos):
         raise UserError(f"{input} has no train split. Add one, or give only class folders.")
-    # Where the input lies is left out, so that moving it rebuilds nothing.
+    # Where the input lies is left out, so that renaming its folder rebuilds nothing.
     contents = [(*photo[:3], photo.line, photo.size, photo.file.modified) for photo in found.photos]
     source = describe_source(
         [*contents, *found.ignored, *found.unusable], {"labels": labels, "max_side": max_side}
@@ -120,7 +120,10 @@ def features(labels: Sequence[str] | None = None) -> Any:
 def _summary(manifest: Manifest, outcome: Outcome, path: str) -> str:
     stored = sum(map(manifest.count, manifest.shards))
     splits = ", ".join(f"{manifest.count(split):,} {split}" for split in manifest.shards)
-    lines = [f"Stored {stored:,} photos in {len(outcome.labels):,} classes: {splits}."]
+    lines = [
+        f"Stored {stored:,} photos: {splits}.",
+        f"Classes ({len(outcome.labels):,}): {some(outcome.labels, 4)}.",
+    ]
     if copies := stored - sum(outcome.groups.values()):
         lines.append(f"Copies of another photo, kept in its split: {copies:,}.")
     if outcome.rejected:

@@ -40,7 +40,8 @@ def unify(spellings: Iterable[str], known: Sequence[str]) -> tuple[dict[str, str
     for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
         classes[label_key(spelling)].append(spelling)
     fixed = {label_key(label): label for label in known}
-    names, notes = {}, []
+    names: dict[str, str] = {}
+    notes = []
     for key, same in sorted(classes.items()):
         name = fixed.get(key, tidy(same[0]))
         names |= dict.fromkeys(same, name)

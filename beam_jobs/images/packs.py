@@ -15,6 +15,7 @@ from beam_jobs.dataset.rejected import Rejected
 from beam_jobs.images import decode, sketch
 from beam_jobs.images.discover import Photo
 
+_END_OF_JPEG = b"\xff\xd9"
 _BATCH_PHOTOS = 64
 _BATCH_BYTES = 4 * 2**20
 
@@ -72,6 +73,8 @@ def write_pack(photos: Sequence[Photo], scratch: str, max_side: int) -> str:
     files.write_bytes(pack, content)
     packed = []
     for photo, pixels, start, end in readable:
+        if not content.endswith(_END_OF_JPEG, start, end):  # Pillow does not notice a short write.
+            raise OSError(f"No space is left in {tempfile.gettempdir()}.")
         digest = hashlib.sha256(content[start:end]).hexdigest()[:32]
         names = photo.path, photo.line, photo.label, photo.split
         packed.append(Packed(*names, digest, pixels, pack, start, end - start))

@@ -2,6 +2,7 @@
 
 import collections
 import io
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -62,6 +63,7 @@ def render_report(
         max_side=max_side,
         counts={section: len(members) for section, members in sections.items()},
         shown=shown,
+        other_conflicts=[_members(group) for group in sections["conflicts"][_GROUPS_SHOWN:]],
         thumbnails=dict(zip(pictured, map(_thumbnail, read_jpegs(pictured)), strict=True)),
         rejected=rejected,
         rows_shown=_ROWS_SHOWN,
@@ -89,7 +91,8 @@ def _members(group: Group) -> list[Packed]:
 def _sizes(groups: Sequence[Group]) -> dict[str, int]:
     sides = [max(photo.pixels) for group in groups for photo in group.photos]
     counts = np.bincount(np.digitize(sides, _SIZE_STEPS), minlength=len(_SIZE_STEPS) + 1)
-    names = [f"under {_SIZE_STEPS[0]}", *(f"{step} and up" for step in _SIZE_STEPS)]
+    ranges = (f"{low} to {high - 1}" for low, high in itertools.pairwise((1, *_SIZE_STEPS)))
+    names = [*ranges, f"{_SIZE_STEPS[-1]} or more"]
     return dict(zip(names, counts.tolist(), strict=True))
 
 

@@ -19,7 +19,7 @@ def test_listing_follows_links_but_not_loops(tmp_path):
         (tmp_path / "in" / name).symlink_to(tmp_path / target)
     os.mkfifo(tmp_path / "in/pipe")
     assert {file.name: file.problem for file in files.list_files(f"{tmp_path}/in")} == {
-        **dict.fromkeys(["a/1", "a/to_b/[x]*~", "b/[x]*~", "b/to_a/1", "c/2"], ""),
+        **dict.fromkeys(["a/1", "b/[x]*~", "c/2"], ""),
         "gone": "broken link",
         "self": "broken link",
         "pipe": "not a regular file",

@@ -22,7 +22,11 @@ def listening():
 
 
 def fail(_, kind):
-    raise UserError("Fix this.") if kind == "user" else OSError(errno.ENOSPC, "Full")
+    raise {
+        "user": UserError("Fix this."),
+        "disk": OSError(errno.ENOSPC, "Full"),
+        "keyboard": KeyboardInterrupt(),
+    }[kind]
 
 
 def mapping(*call):
@@ -40,6 +44,8 @@ def test_errors_come_back_as_they_were(tmp_path, caplog):
         Runner().run(mapping(fail, "user"), str(tmp_path))
     with pytest.raises(OSError, match=r"^\[Errno 28\] Full$"):
         Runner().run(mapping(fail, "disk"), str(tmp_path))
+    with pytest.raises(KeyboardInterrupt):
+        Runner().run(mapping(fail, "keyboard"), str(tmp_path))
     assert "Traceback" not in caplog.text
 
 

@@ -130,7 +130,8 @@ def test_csv_shards_name_their_splits(tmp_path):
     write(
         tmp_path, {f"{name}.csv": f"path,label\n{name},a\n".encode() for name in ("train", "test")}
     )
-    assert places(find_photos(str(tmp_path))) == {"train": ("a", "train"), "test": ("a", "test")}
+    found = find_photos(str(tmp_path), known=["a"])
+    assert places(found) == {"train": ("a", "train"), "test": ("a", "test")}
 
 
 def test_files_below(tmp_path):

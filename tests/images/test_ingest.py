@@ -160,7 +160,7 @@ def test_dataset_cannot_lie_in_the_input(tmp_path):
 def test_command_is_quiet_and_a_rerun_is_light(tmp_path):
     flags = f"--input={write(tmp_path / 'in', class_files())}", f"--data_dir={tmp_path}/data"
     first = command("beam_jobs.images", *flags)
-    assert first.stdout.startswith("Stored 20 photos in 2 classes: 16 train, 2 validation, 2 test.")
+    assert first.stdout.startswith("Stored 20 photos: 16 train, 2 validation, 2 test.")
     assert all(line.startswith("Reading photos") for line in first.stderr.splitlines() if line)
     again = command("beam_jobs.images", *flags, python=(sys.executable, "-X", "importtime"))
     assert "up to date" in again.stdout

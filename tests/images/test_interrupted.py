@@ -59,3 +59,27 @@ def test_two_runs_at_once(tmp_path):
     ]
     assert [run.wait() for run in runs] == [0, 0]
     assert whole_side(tmp_path / "data/yoga_pose/1.0.0") in (40, 50)
+
+
+def test_a_decoder_that_crashes_fails_the_job(tmp_path):
+    source = write(tmp_path / "in", class_files(each=6))
+    script = f"""
+import os
+from beam_jobs.images import decode, ingest
+decode.decode = lambda *_: os._exit(7)
+ingest.ingest({str(source)!r}, {str(tmp_path / "poses/1.0.0")!r})
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=300).returncode == 7
+    assert not (tmp_path / "poses/1.0.0").exists()
+
+
+def test_a_short_write_stores_no_cut_photo(tmp_path):
+    source = write(tmp_path / "in", class_files(["tree"], each=1))
+    script = f"""
+import resource
+from beam_jobs.images import discover, packs
+resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))
+packs.write_pack(discover.find_photos({str(source)!r}).photos, {str(tmp_path)!r}, 256)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "No space is left" in result.stderr
