@@ -25,8 +25,11 @@ _NO_NUMBER = pa.array(
 _FORM = r"^[+-]?((\d+|[1-9]\d{0,2}(T\d{2,3})*T\d{3})(D\d*)?|D\d+)([eE][+-]?\d+)?$"
 _WITH_POINT = _FORM.replace("T", ",").replace("D", r"\.")
 _WITH_COMMA = _FORM.replace("T", r"\.").replace("D", ",")
-_DECORATED = r"^[\p{Nd}\p{Sc}\p{Zs}.,%()'\x{2019}\x{2212}\x{ff0c}-\x{ff0e}+-]+$"
-_UNIT = r"\s*[$%\u00a2-\u00a5\u20a0-\u20bf]\s*"
+_BARE = r"^[+-]?[\d.,]*$"
+_NOT_DECORATED = rf"{_BARE}|[A-Za-z/:]|\d-\d"  # Or a word, a time or a date.
+_SPACED = r"^[(+-]?[1-9]\d{0,2}([ '\x{2019}]\d{3})+([.,]\d+)?[)-]?$"
+_UNITS = " \xa0\u202f%$¢£¥" + "".join(map(chr, range(0x20A0, 0x20C0)))  # The currency signs.
+_PLAIN_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 _PROBE = 64
 
 
@@ -82,10 +85,14 @@ def exact_integers(numbers: Numbers) -> np.ndarray | None:
 
 
 def find_marks(cells: pa.StringArray) -> Marks:
+    if not (_contains(cells, ".") or _contains(cells, ",")):
+        return Marks(0)
+    if any(
+        map(_PLAIN_POINT.fullmatch, cells[:8].to_pylist())
+    ):  # Spares compiling Arrow's patterns.
+        return Marks.POINT
     marks = _marks(cells[:_PROBE])
-    if marks & (Marks.POINT | Marks.COMMA) or not (_contains(cells, ".") or _contains(cells, ",")):
-        return marks
-    return _marks(cells.unique())
+    return marks if marks & (Marks.POINT | Marks.COMMA) else _marks(cells.unique())
 
 
 def shown_mark(columns: Iterable[Marks]) -> str:
@@ -154,27 +161,24 @@ def _rewrite(
     return pc.replace_with_mask(text, pa.array(where), changed.take(chosen.indices))
 
 
-def _undecorate(cell: str) -> str:
+def _undecorate(cells: pa.StringArray) -> pa.StringArray:
     """Drops currency and percent signs and spaces between thousands, and puts a minus in front."""
-    cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
-    if not re.search(r"\d", cell):
-        return cell
-    cell = re.sub(rf"^([(+-]?){_UNIT}|{_UNIT}(?=\)?$)", r"\1", cell)
-    if spaced := re.fullmatch(r"([(+-]?[1-9]\d{0,2}(?:[ '\u2019]\d{3})+)([.,]\d+)?(\)|-|)", cell):
-        cell = re.sub(r"[ '\u2019]", "", spaced[1]) + (spaced[2] or "") + spaced[3]
-    if negative := re.fullmatch(r"\(([\d.,]+)\)|([\d.,]+)-", cell):
-        cell = "-" + (negative[1] or negative[2])
-    return cell
+    text = pc.utf8_trim(cells, _UNITS)
+    if pc.match_substring_regex(text, _BARE).false_count:
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
+        text = pc.replace_substring_regex(text, rf"^([(+-])[{_UNITS}]+|[{_UNITS}]+(\))$", r"\1\2")
+        if (spaced := pc.match_substring_regex(text, _SPACED)).true_count:
+            text = pc.if_else(spaced, pc.replace_substring_regex(text, "[ '\u2019]", ""), text)
+        text = pc.replace_substring_regex(text, r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2")
+    return pc.if_else(pc.equal(text, ""), cells, text)
 
 
 def _forms(cells: pa.StringArray) -> tuple[pa.StringArray, np.ndarray, np.ndarray]:
     """Undecorated cells, and which are numbers with a decimal point, and with a decimal comma."""
     text = pc.utf8_trim_whitespace(cells)
-    odd = _mask(pc.match_substring_regex(text, _DECORATED))
-    if odd.any():
-        # Dates, times and telephone numbers are common, and would only come back unchanged.
-        odd &= ~_mask(pc.match_substring_regex(text, r"^[+-]?[\d.,]+$|\d-\d"))
-        text = _rewrite(text, odd, _undecorate)
+    odd = pc.invert(pc.match_substring_regex(text, _NOT_DECORATED))
+    if odd.true_count:
+        text = pc.replace_with_mask(text, odd, _undecorate(text.filter(odd)))
     point, comma = (pc.match_substring_regex(text, form) for form in (_WITH_POINT, _WITH_COMMA))
     return text, _mask(point), _mask(comma)
 

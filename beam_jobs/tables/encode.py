@@ -4,8 +4,8 @@ Building a message for each row would take most of the job's time. Here every by
 comes from a template, since protobuf's lengths depend only on the sizes of the values.
 """
 
+import functools
 import itertools
-import struct
 from collections.abc import Callable, Mapping
 
 import google_crc32c
@@ -33,9 +33,8 @@ def encode_records(columns: Mapping[str, pa.Array]) -> bytes:
     checksums = np.fromiter(map(google_crc32c.value, examples.to_pylist()), "<u4", len(examples))
     masked = ((checksums >> 15 | checksums << 17) + np.uint32(0xA282EAD8)).astype("<u4")
     heads = _by_size(pc.binary_length(examples).to_numpy(), lambda size: frame(bytes(size))[:12])
-    records = _join(heads, examples, _as_binary(_bytes(masked)))
-    (size,) = struct.unpack_from("=i", records.buffers()[1], 4 * len(records))
-    return records.buffers()[2][:size].to_pybytes()
+    records = _join(heads, examples, _as_binary(masked.view(np.uint8).reshape(-1, 4)))
+    return records.buffers()[2][: records.total_values_length].to_pybytes()
 
 
 def _field(number: int, size: int) -> bytes:
@@ -47,6 +46,7 @@ def _field(number: int, size: int) -> bytes:
     return bytes([*head, size])
 
 
+@functools.lru_cache(1 << 16)
 def _entry_head(name: str, kind: int, size: int) -> bytes:
     """All of an entry of Features.feature up to its one value, which is `size` bytes."""
     head = _field(1, size)
@@ -64,21 +64,21 @@ def _text_entry(name: str, column: pa.BinaryArray) -> list[pa.Array]:
 
 def _number_entries(columns: Mapping[str, pa.Array]) -> np.ndarray:
     """A row of bytes for each record."""
-    template, slots = bytearray(), []
+    template, starts, cells = bytearray(), [], []
     for name, column in columns.items():
         values = column.to_numpy()
         if values.dtype == np.int64:
             kind, data = _INT64_LIST, _varints(values)
         else:
             kind = _FLOAT_LIST if values.dtype == np.float32 else _BYTES_LIST
-            data = _bytes(values.astype(values.dtype.newbyteorder("<")))
-        template += _entry_head(name, kind, data.shape[1])
-        slots.append((len(template), data))
-        template += bytes(data.shape[1])
-    rows = np.tile(np.frombuffer(template, np.uint8), (len(slots[0][1]), 1))
-    for start, data in slots:
-        cell = f"V{data.shape[1]}"  # Copies each value whole, not byte by byte.
-        rows[:, start : start + data.shape[1]].view(cell)[:] = data.view(cell)
+            data = values
+        template += _entry_head(name, kind, data.itemsize)
+        starts.append(len(template))
+        cells.append(data)
+        template += bytes(data.itemsize)
+    rows = np.tile(np.frombuffer(template, np.uint8), (len(cells[0]), 1))
+    for start, data in zip(starts, cells, strict=True):
+        np.ndarray(len(data), data.dtype.newbyteorder("<"), rows, start, len(template))[:] = data
     return rows
 
 
@@ -89,11 +89,7 @@ def _varints(values: np.ndarray) -> np.ndarray:
     shifts = 7 * np.arange(width, dtype=np.uint64)
     groups = (unsigned[:, None] >> shifts & 0x7F).astype(np.uint8)
     groups[:, :-1] |= 0x80
-    return groups
-
-
-def _bytes(values: np.ndarray) -> np.ndarray:
-    return values.view(np.uint8).reshape(len(values), -1)
+    return groups.view(f"V{width}")[:, 0]
 
 
 def _as_binary(rows: np.ndarray) -> pa.BinaryArray:

@@ -45,16 +45,13 @@ def ingest(
 
     from beam_jobs.tables.pipeline import wire
     from beam_jobs.tables.spill import load_rejects
+    from beam_jobs.tables.statistics import describe
 
     with draft:
         wiring = functools.partial(wire, sources=sources, options=options, scratch=draft.scratch)
         with progress.bar("Reading, sorting, writing", 3 * sum(s.size for s in sources), "B"):
             results = runner.run(wiring, draft.scratch)
-        (plan,), (statistics,), unusable = (
-            results["plan"],
-            results["statistics"],
-            results["unusable"],
-        )
+        (plan,), (tallies,), unusable = results["plan"], results["tallies"], results["unusable"]
         shards = [shard for written, _ in results["written"] for shard in written]
         shared = [part for _, parts in results["written"] for part in parts]
         draft.check_rejected(
@@ -63,6 +60,7 @@ def ingest(
             total=plan.found,
             noun="rows",
         )
+        statistics = describe(tallies, plan)
         if "train" not in statistics:
             example = next(load_rejects(unusable + shared))
             raise UserError(f"No row is left to train on. For example:\n  {example}")

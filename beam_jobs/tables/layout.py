@@ -4,6 +4,7 @@ import collections
 import csv
 import dataclasses
 import difflib
+import functools
 import io
 import itertools
 import re
@@ -36,6 +37,7 @@ class _Row(NamedTuple):
     end_line: int
 
 
+@functools.lru_cache(1 << 16)
 def name_key(name: str) -> str:
     """What stays of a column's name however it is typed."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -72,9 +74,8 @@ def find_layout(path: str, options: ReadOptions, expected: Sequence[str] = ()) -
         lines[0] = "\n"
     keys = {name_key(name) for name in options.header or expected}
     choices = options.delimiter or (declared[1] if declared else _DELIMITERS)
-    parsed = {delimiter: _rows(lines, delimiter) for delimiter in choices}
-    delimiter = max(choices, key=lambda choice: _fit(parsed[choice], keys, choice))
-    rows = parsed[delimiter]
+    delimiter = _delimiter(lines, choices, keys)
+    rows = _rows(lines, delimiter)
     if not rows:
         return Layout(path, options.encoding, delimiter, (), 0, len(lines))
 
@@ -97,6 +98,14 @@ def find_layout(path: str, options: ReadOptions, expected: Sequence[str] = ()) -
     if width < count or 2 * sum(_filled_width(row.cells) > count for row in body) > len(body):
         width = count
     return Layout(path, options.encoding, delimiter, _unique(header[:count]), width, skip_lines)
+
+
+def _delimiter(lines: list[str], choices: str, keys: set[str]) -> str:
+    for choice in choices:  # Mostly the first line settles it.
+        for row in _rows(lines[:1], choice):
+            if keys and len(row.cells) > 2 and keys.issubset(map(name_key, row.cells)):
+                return choice
+    return max(choices, key=lambda choice: _fit(_rows(lines, choice), keys, choice))
 
 
 def _rows(lines: list[str], delimiter: str) -> list[_Row]:
@@ -125,6 +134,8 @@ def _header_index(rows: list[_Row], keys: set[str]) -> int:
         named = len(keys.intersection(map(name_key, cells))) if keys else 0
         return named, full, not (cells[0].startswith("#") and len(cells) != width)
 
+    if merit(0) == (len(keys), True, True):
+        return 0
     return max(range(min(len(rows), 50)), key=merit)
 
 

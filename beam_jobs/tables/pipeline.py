@@ -11,7 +11,7 @@ from beam_jobs.tables.options import TableOptions
 from beam_jobs.tables.plan import Plan, make_plan
 from beam_jobs.tables.sources import Source, group_sources
 from beam_jobs.tables.spill import Spill, spill_files
-from beam_jobs.tables.statistics import describe, merge_tallies
+from beam_jobs.tables.statistics import merge_tallies
 from beam_jobs.tables.store import store_bucket
 from beam_jobs.tables.survey import Survey, merge_surveys, survey_files
 
@@ -36,15 +36,14 @@ def wire(
         | "Store"
         >> ParallelMap(store_bucket, the_plan, beam.pvalue.AsList(spills), sources, scratch)
     )
-    statistics = (
+    tallies = (
         stored
         | "Pick tallies" >> beam.Map(lambda bucket: bucket.tallies)
         | "Merge tallies" >> beam.CombineGlobally(merge_tallies)
-        | "Describe" >> beam.Map(describe, the_plan)
     )
     return {
         "plan": plan,
-        "statistics": statistics,
+        "tallies": tallies,
         "unusable": spills | "Pick rejects" >> beam.FlatMap(lambda spill: spill.rejects),
         "written": stored | "Pick files" >> beam.Map(lambda bucket: (bucket.shards, bucket.shared)),
     }

@@ -22,6 +22,7 @@ from beam_jobs.tables.survey import COUNTS, MAX_LABELS, Survey
 
 BUCKET_BYTES = 16 << 20
 MAX_PLAIN_CLASSES = 20
+MAX_NAMED_CLASSES = 1000
 _CLASS_NAME = re.compile(r"class|label|categor|species", re.IGNORECASE)
 
 
@@ -187,7 +188,7 @@ def _natural(name: str) -> tuple[list[str], str]:
 
 def _task(name: str, values: np.ndarray, survey: Survey, options: TableOptions) -> Task:
     """Whole numbers that are few, or many under a name such as "label", are classes."""
-    limit = 1000 if _CLASS_NAME.search(name) else MAX_PLAIN_CLASSES
+    limit = MAX_NAMED_CLASSES if _CLASS_NAME.search(name) else MAX_PLAIN_CLASSES
     few = 1 < len(values) <= min(limit, max(2, survey.rows.total() / 2))
     classes = few and not (values % 1).any() and name not in options.numbers
     return "classification" if classes else "regression"
@@ -233,7 +234,11 @@ def _notes(
             f"{schema.target} holds {len(schema.class_names)} different whole numbers, taken as "
             "classes. If they are amounts, pass --task=regression."
         )
-    elif schema.task == "regression" and not (options.task or tallies[schema.target]["fractions"]):
+    elif (
+        schema.task == "regression"
+        and not (options.task or tallies[schema.target]["fractions"])
+        and len(text[schema.target].unique()) <= MAX_NAMED_CLASSES
+    ):
         notes.append(
             f"{schema.target} holds whole numbers, taken as amounts. If they are classes, pass "
             "--task=classification."

@@ -60,7 +60,9 @@ def read_rows(
 
 def chunks(layout: Layout) -> Iterator[Chunk]:
     if layout.names:
-        yield from read_chunks(layout.path, layout.encoding, layout.delimiter, layout.skip_lines)
+        yield from read_chunks(
+            layout.path, layout.encoding, layout.delimiter, layout.skip_lines, layout.width
+        )
 
 
 def parse(chunk: Chunk, layout: Layout) -> Block:

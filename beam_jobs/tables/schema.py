@@ -61,7 +61,7 @@ class Schema:
 
     def to_details(self) -> dict[str, Any]:
         """Plain JSON values, for `Manifest.details` or a model's folder."""
-        return dataclasses.asdict(self)
+        return vars(self) | {"columns": [dict(vars(column)) for column in self.columns]}
 
     @classmethod
     def from_details(cls, details: dict[str, Any]) -> Self:

@@ -18,7 +18,7 @@ def parse_data(chunk: Chunk, layout: Layout) -> Block:
     """`parse`, with an error on each row that is not data."""
     block = parse(chunk, layout)
     _mark_headers(block, layout)
-    if len(block) > 2:
+    if len(block) > 1:
         if chunk.line == layout.skip_lines + 1 and _starts_with_units(block):
             block.errors.setdefault(0, "holds units or names where the other rows hold numbers")
         if chunk.last and _ends_with_totals(block):

@@ -9,7 +9,7 @@ from beam_jobs.errors import UserError
 from beam_jobs.tables.layout import Layout, find_layout, match_names, nearest_name
 from beam_jobs.tables.options import TableOptions
 
-MAX_COLUMNS = 25_000
+MAX_COLUMNS = 10_000
 _TASK_BYTES = 256 << 20
 
 

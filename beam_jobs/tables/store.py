@@ -86,7 +86,7 @@ def _records(rows: pa.RecordBatch) -> Iterator[tuple[bytes, int]]:
     names = rows.schema.names
     row_size = rows.nbytes // len(rows) + sum(len(name) + 12 for name in names)
     # Wide rows come in larger blocks, as each block costs some time for every column.
-    step = max(_ENCODED_BYTES, 4096 * len(names)) // row_size + 1
+    step = max(_ENCODED_BYTES, 8192 * len(names)) // row_size + 1
     for start in range(0, len(rows), step):
         block = rows.slice(start, step)
         yield encode_records(dict(zip(names, block.columns, strict=True))), len(block)

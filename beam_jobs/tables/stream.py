@@ -107,5 +107,8 @@ class RowStream:
                 marks[name] |= cells.find_marks(block.cells[places[name]].filter(block.usable()))
             if shown := cells.shown_mark(marks.values()):
                 return shown
-        known = self._schema.decimal_marks.get(layout.delimiter)
+        trained = self._schema.decimal_marks
+        known = trained.get(layout.delimiter)
+        if layout.width == 1 and len(set(trained.values())) == 1:  # One column has no delimiter.
+            (known,) = set(trained.values())
         return known or cells.assumed_mark(layout.path, layout.delimiter, marks)

@@ -98,7 +98,7 @@ def _count(column: pa.StringArray, marks: Marks) -> np.ndarray:
     if count and not fractions:
         zero_first = numbers.text.filter(pc.starts_with(numbers.text, "0"))
         longer = zero_first.filter(pc.greater(pc.binary_length(zero_first), 1))
-        codes = pc.match_substring_regex(longer, r"^0\d+$").true_count
+        codes = pc.match_substring_regex(longer, r"^0\d+$").true_count if len(longer) else 0
         if huge:
             only = cells.Numbers(values[present], numbers.stray, numbers.text.filter(present))
             unfit = cells.exact_integers(only) is None

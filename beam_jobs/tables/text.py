@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -53,15 +54,18 @@ def open_text(path: str, encoding: str) -> Iterator[TextIO]:
         raise UserError(f"{path} is a damaged or incomplete gzip file: {error}") from error
 
 
-def read_chunks(path: str, encoding: str, delimiter: str, skip_lines: int) -> Iterator[Chunk]:
+def read_chunks(
+    path: str, encoding: str, delimiter: str, skip_lines: int, width: int
+) -> Iterator[Chunk]:
+    size = CHUNK_SIZE * min(1 + width // 250, 3)  # Each chunk costs some time for every column.
     with open_text(path, encoding) as file:
         for _ in range(skip_lines):
             file.readline()
         line, rest = skip_lines + 1, b""
-        ahead = file.read(CHUNK_SIZE)
+        ahead = file.read(size)
         while ahead:
             # A row longer than a chunk takes several reads, so ask for as much again.
-            data, ahead = rest + ahead.encode(), file.read(max(CHUNK_SIZE, len(rest)))
+            data, ahead = rest + ahead.encode(), file.read(max(size, len(rest)))
             if not ahead and not data.endswith((b"\n", b"\r")):
                 data += b"\n"
             whole, rest = _whole_records(data, delimiter, last=not ahead)
@@ -74,8 +78,11 @@ def read_chunks(path: str, encoding: str, delimiter: str, skip_lines: int) -> It
 
 
 def count_lines(data: bytes) -> int:
-    lone_returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return data.count(b"\n") + lone_returns
+    codes = np.frombuffer(data, np.uint8)  # Several times as fast as bytes.count.
+    ends = codes == ord("\n")
+    if b"\r" in data:
+        ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
+    return int(np.count_nonzero(ends))
 
 
 def _line_start(data: bytes, position: int) -> int:

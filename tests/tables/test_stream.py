@@ -65,3 +65,8 @@ def test_prediction_needs_neither_beam_nor_tfds():
     code = "import sys, beam_jobs.tables.stream, beam_jobs.tables.flags; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"apache_beam", "tensorflow", "tensorflow_datasets"} & set(modules)
+
+
+def test_a_single_column_uses_the_decimal_mark_of_training(tmp_path):
+    schema = build(tmp_path, "x;y\n0,5;1,5\n2,5;0,5\n", "y").schema
+    assert read(tmp_path, schema, "x\n1,250\n").values["x"].tolist() == [1.25]
