@@ -8,6 +8,7 @@ Flags that are not listed here go to Beam.
 from absl import flags
 
 from beam_jobs import cli
+from beam_jobs.dataset.startup import start_quickly
 from beam_jobs.tables import flags as table_flags
 
 _INPUT = flags.DEFINE_string("input", None, "A file, a folder or a quoted glob.", required=True)
@@ -20,6 +21,7 @@ flags.adopt_module_key_flags(table_flags)
 
 def main(beam_flags: list[str]) -> None:
     options = table_flags.table_options()
+    start_quickly(beam_flags)
     from beam_jobs.tables.job import ingest
 
     ingest(_INPUT.value, options, _NAME.value, _DATA_DIR.value, beam_flags)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from beam_jobs.dataset.files import open_file
 from beam_jobs.errors import UserError
 
-CHUNK_SIZE = 4 << 20
+CHUNK_SIZE = 2 << 20
 MAX_ROW_SIZE = 16 << 20
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -57,7 +57,7 @@ def open_text(path: str, encoding: str) -> Iterator[TextIO]:
 def read_chunks(
     path: str, encoding: str, delimiter: str, skip_lines: int, width: int
 ) -> Iterator[Chunk]:
-    size = CHUNK_SIZE * min(1 + width // 250, 3)  # Each chunk costs some time for every column.
+    size = CHUNK_SIZE * min(1 + width // 100, 6)  # Each chunk costs some time for every column.
     with open_text(path, encoding) as file:
         for _ in range(skip_lines):
             file.readline()
