@@ -66,7 +66,9 @@ class Runner:
         self.check_reachable(scratch)
         local = local_threads(options) > 0
         with tempfile.TemporaryDirectory() as folder:
-            if not local:
+            if local:
+                _shorten_pauses()
+            else:
                 from beam_jobs.dataset.staging import build_worker_wheel
 
                 setup = options.view_as(views.SetupOptions)
@@ -85,6 +87,15 @@ class Runner:
             print(f"Workers would get: {', '.join(_staged_names(result.job.proto_pipeline))}")
             return {}
         return {name: pickle.loads(files.read_bytes(path)) for name, path in paths.items()}
+
+
+def _shorten_pauses() -> None:
+    """Each stage ends by waiting for Beam's profiler to wake. No option sets its 200 ms period."""
+    from apache_beam.runners.worker import statesampler
+
+    create = statesampler.StateSampler.__init__
+    if create.__defaults__ == (statesampler.DEFAULT_SAMPLING_PERIOD_MS,):
+        create.__defaults__ = (10,)
 
 
 def _wait(pipeline: Any, local: bool) -> Any:
