@@ -98,7 +98,8 @@ def _load_onnx(path: Path) -> Runner:
 
 
 def _cannot_hold(format: str, error: Exception) -> UserError:
-    reason = str(error).strip().partition("\n")[0][-300:]
+    lines = str(error).strip().splitlines() or [repr(error)]
+    reason = lines[0].rpartition("))): ")[2][-300:]  # LiteRT starts with a long location.
     return UserError(f"{format} cannot hold this model: {reason}\nTry --format=saved_model.")
 
 

@@ -1,13 +1,68 @@
 """The settings of table models."""
 
 import dataclasses
+import math
 from typing import Self
 
+from beam_jobs.dataset.manifest import SPLITS
+from beam_jobs.errors import UserError
+from beam_jobs.tables.schema import QUANTILE_COUNT, Schema
 from train.datasets import Dataset
-from train.settings import Settings
+from train.settings import Settings, setting
+
+# A small table needs more epochs to take enough steps, and a large one needs few.
+WANTED_EXAMPLES = 470_000
+EPOCH_RANGE = (2, 40)
+LEARNING_RATES = {"tabm": 6e-3, "mlp": 4e-3, "linear": 3e-2}
+# The first layer's cost grows with this, so a wide table gets narrower embeddings.
+EMBEDDED_WIDTH = 384
 
 
 @dataclasses.dataclass(frozen=True)
 class TableSettings(Settings):
+    batch_size: int = setting(0)
+    learning_rate: float = setting(0.0)
+    weight_decay: float = setting(0.1)
+    model: str = setting(
+        "tabm", "TabM is an ensemble of MLPs that share weights.", choices=("tabm", "mlp", "linear")
+    )
+    hidden: str = setting("128,128,128", "TabM and MLP: the widths of the hidden layers.")
+    members: int = setting(16, "TabM: the size of the ensemble.", low=1)
+    bins: int = setting(
+        0, "TabM: pieces in a number's embedding. 0 suits the rows.", high=QUANTILE_COUNT - 1
+    )
+    embedding_size: int = setting(0, "The width of a column's embedding. 0 suits the columns.")
+
+    @property
+    def widths(self) -> list[int]:
+        parts = self.hidden.replace(",", " ").split()
+        if not parts or not all(part.isdecimal() and int(part) for part in parts):
+            raise UserError(f"--hidden takes widths such as 256,256, not {self.hidden!r}.")
+        return [int(part) for part in parts]
+
     def suited_to(self, dataset: Dataset) -> Self:
-        return dataclasses.replace(self, epochs=self.epochs or 1)
+        schema, rows = Schema.from_details(dataset.details), dataset.count("train")
+        if empty := [split for split in SPLITS if not dataset.count(split)]:
+            raise UserError(f"{dataset.name} has too few distinct rows: none is in {empty[0]}.")
+        if not schema.features:
+            raise UserError(
+                f"{dataset.name} has no column to learn from. Put one back with --keep."
+            )
+        if schema.task == "regression" and (self.class_weights or self.label_smoothing):
+            raise UserError(
+                f"--class_weights and --label_smoothing are for classes, and {schema.target} is "
+                "a number. If it stands for classes, ingest with --task=classification."
+            )
+        suited = {
+            "epochs": _within(WANTED_EXAMPLES / rows, *EPOCH_RANGE),
+            "batch_size": 2 ** _within(math.log2(rows) / 2, 4, 9),
+            "learning_rate": LEARNING_RATES[self.model],
+            "bins": _within(math.sqrt(rows), 2, 128),
+            "embedding_size": _within(EMBEDDED_WIDTH / len(schema.features), 2, 16),
+        }
+        filled = {name: getattr(self, name) or value for name, value in suited.items()}
+        return dataclasses.replace(self, hidden=",".join(map(str, self.widths)), **filled)
+
+
+def _within(value: float, low: int, high: int) -> int:
+    return min(high, max(low, round(value)))

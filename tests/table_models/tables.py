@@ -1,0 +1,67 @@
+"""Made-up tables, ingested and trained through the real code."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+
+from beam_jobs.tables.job import ingest
+from beam_jobs.tables.options import TableOptions
+from train import datasets
+from train.folder import ModelFolder
+from train.run import run
+from train.tables.settings import TableSettings
+
+SIZE, TOWN, WHEN = "Size (m²)", "town/city", "when"
+EFFECTS = {"Zürich": 2.0, "[UNK]": -2.0, "=cmd()": 0.0, 'a,"b"': 1.0, "": -1.0}
+SMALL = {"hidden": "32", "members": 4, "epochs": 8, "learning_rate": 0.02}
+
+
+def messy_rows(count, seed=0):
+    """Odd names, gaps, outliers, large whole numbers, and columns with nothing to learn from."""
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        size, town = random.normal(), random.choice(list(EFFECTS)).item()
+        seconds = int(random.integers(60))
+        value = 3 * abs(size) + EFFECTS[town] + seconds / 20 + random.normal(0, 0.1)
+        yield {
+            SIZE: f"{size:.3f}",
+            TOWN: town,
+            WHEN: str(1_700_000_000_000 + seconds),
+            "class_name": str(1e30 if random.random() < 0.01 else round(random.normal(), 2)),
+            "config": str(random.choice(["", 2**40, 2**40 + 1])),
+            "core": "7",
+            "error": "",
+            "price": f"{1000 * value + 50_000:.1f}",
+            "band": "-low" if value < 2.5 else "mid" if value < 5 else "<b>high</b>",
+        }
+
+
+def write(path, rows, **options):
+    rows = list(rows)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0], **options)
+        writer.writeheader()
+        writer.writerows(rows)
+    return str(path)
+
+
+def read(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def ingested(place, rows, target, **options):
+    ingest(write(place / "rows.csv", rows), TableOptions(target, **options), "made", str(place))
+    return datasets.open_dataset(str(place), "made")
+
+
+def trained(dataset, place, replicas=1, **settings):
+    folder = ModelFolder(str(place))
+    run(dataset, TableSettings(**SMALL | settings), folder, replicas=replicas)
+    return folder
+
+
+def scores(folder, split="test"):
+    return json.loads((folder.path / "metrics.json").read_text())[split]

@@ -1,0 +1,61 @@
+"""The snippets of docs/export.md give what train.predict gives."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.table_models import tables
+from train.tables.export import export
+from train.tables.prediction import predict
+
+PAGE = (Path(__file__).parents[2] / "docs/export.md").read_text(encoding="utf-8")
+SECTION = PAGE.partition("\n## Tables\n")[2].partition("\n## ")[0]
+SAVED, ARRAYS, LITERT, ONNX = re.findall(r"```python\n(.*?)```", SECTION, re.DOTALL)
+FORMS = {
+    "saved_model": ("served/1", SAVED),
+    "litert": ("model.tflite", ARRAYS + LITERT),
+    "litert_quantized": ("model.tflite", ARRAYS + LITERT),
+    "onnx": ("model.onnx", ARRAYS + ONNX),
+}
+
+
+def served_and_predicted(folder, format, place):
+    rows = list(tables.messy_rows(30, seed=3))
+    rows[0] |= {tables.TOWN: "Atlantis", tables.SIZE: ""}
+    predict(folder, [tables.write(place / "rows.csv", rows)], "p.csv")
+    path, snippet = FORMS[format]
+    export(folder, format, path)
+    columns = folder.trained().details["columns"]
+    numbers = [column["name"] for column in columns if column["kind"] == "number"]
+    names = {"rows": [row | {name: float(row[name] or "nan") for name in numbers} for row in rows]}
+    exec(snippet, names)
+    return {k: np.array(v) for k, v in names["outputs"].items()}, tables.read(place / "p.csv")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("format", FORMS)
+def test_regression(regressor, format, tmp_path):
+    served, predicted = served_and_predicted(regressor, format, tmp_path)
+    expected = [float(row["prediction"]) for row in predicted]
+    tolerance = 100 if format == "litert_quantized" else 0.1
+    np.testing.assert_allclose(served["prediction"], expected, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("format", ["saved_model", "litert", "onnx"])
+def test_classification(classifier, format, tmp_path):
+    served, predicted = served_and_predicted(classifier, format, tmp_path)
+    if format == "saved_model":
+        labels = [label.decode() for label in served["label"]]
+    else:
+        names = json.loads(Path(f"{FORMS[format][0]}.json").read_bytes())["labels"]
+        labels = [names[index] for index in served["probabilities"].argmax(1)]
+    assert labels == [row["prediction"].lstrip("'") for row in predicted]
+    confidence = [float(row["confidence"]) for row in predicted]
+    np.testing.assert_allclose(served["probabilities"].max(1), confidence, atol=1e-4)

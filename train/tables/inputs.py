@@ -1,0 +1,128 @@
+"""Stored rows as tensors. Records are batched first, since parsing costs mostly by the call."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from beam_jobs.tables.schema import Column, Schema
+from train.datasets import Dataset
+from train.engine import Part, shards
+from train.engine.feed import untraced
+from train.settings import Settings
+from train.tables.encoding import input_dtype
+
+Prepare = Callable[[dict[str, tf.Tensor], tf.Tensor], tuple[Any, tf.Tensor]]
+
+# A block of rows, and the shuffle buffer, hold about this many cells however wide the table is.
+BLOCK_CELLS = 100_000
+SHUFFLE_CELLS = 1_000_000
+HELD_CELLS = 8_000_000
+READ_BYTES = 256 << 10
+
+
+def parse(records: tf.Tensor, schema: Schema) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+    """The model's columns by name, and the target."""
+    columns = [*schema.features, schema.target_column]
+    # Not tf.io.parse_example, which cannot take every name.
+    values = tf.raw_ops.ParseExampleV2(
+        serialized=records,
+        names=tf.constant([], tf.string),
+        sparse_keys=tf.constant([], tf.string),
+        dense_keys=[column.name for column in columns],
+        ragged_keys=tf.constant([], tf.string),
+        dense_defaults=[tf.constant([], _stored_dtype(column)) for column in columns],
+        num_sparse=0,
+        sparse_types=[],
+        ragged_value_types=[],
+        ragged_split_types=[],
+        dense_shapes=[[]] * len(columns),
+    ).dense_values
+    parsed = {
+        column.name: tf.io.decode_raw(value, tf.float64)[:, 0]
+        if column.dtype == "float64"
+        else value
+        for column, value in zip(columns, values, strict=True)
+    }
+    inputs = {c.name: tf.cast(parsed[c.name], input_dtype(c)) for c in schema.features}
+    return inputs, parsed[schema.target]
+
+
+def block_rows(schema: Schema) -> int:
+    return max(256, BLOCK_CELLS // len(schema.columns))
+
+
+def read_split(dataset: Dataset, schema: Schema, split: str) -> tf.data.Dataset:
+    """Blocks of `parse`d rows, in the stored order."""
+    records = tf.data.TFRecordDataset(list(dataset.shards[split]), buffer_size=READ_BYTES)
+    return records.batch(block_rows(schema)).map(untraced(lambda block: parse(block, schema)))
+
+
+class Streamed:
+    """Reads the train split anew in each epoch, from interleaved shards."""
+
+    def __init__(
+        self, dataset: Dataset, schema: Schema, prepare: Prepare, settings: Settings
+    ) -> None:
+        self._paths, self._counts = zip(*dataset.shards["train"].items(), strict=True)
+        self._schema, self._prepare, self._settings = schema, prepare, settings
+        self.steps_per_epoch = shards.steps_per_epoch(self._counts, settings.batch_size)
+        self.validation = read_split(dataset, schema, "validation").map(untraced(prepare))
+
+    def batches(self, part: Part) -> tf.data.Dataset:
+        schema, batch_size = self._schema, self._settings.batch_size
+        blocks = shards.read_epoch(
+            lambda index: tf.data.TFRecordDataset(self._paths[index], buffer_size=READ_BYTES),
+            self._counts,
+            part,
+            batch_size=batch_size,
+            seed=self._settings.seed,
+            shuffle_buffer=SHUFFLE_CELLS // len(schema.columns),
+            steps_per_block=max(1, block_rows(schema) // batch_size),
+        )
+        return blocks.prefetch(1).map(
+            untraced(lambda records, weights: (*self._prepare(*parse(records, schema)), weights))
+        )
+
+
+class Held:
+    """Parses a small table once. Starting a reader would take longer than one of its epochs."""
+
+    def __init__(
+        self, dataset: Dataset, schema: Schema, prepare: Prepare, settings: Settings
+    ) -> None:
+        def whole(split: str) -> Any:
+            blocks = read_split(dataset, schema, split).map(untraced(prepare))
+            return blocks.rebatch(dataset.count(split)).get_single_element()
+
+        self._count, self._settings = dataset.count("train"), settings
+        self.steps_per_epoch = math.ceil(self._count / settings.batch_size)
+        validation = tf.data.Dataset.from_tensors(whole("validation"))
+        self.validation = validation.rebatch(block_rows(schema))
+        self._rows, self._order = whole("train"), np.zeros(0, np.int64)
+        # The same dataset serves every epoch, so that the engine traces it once.
+        self._epoch = tf.data.Dataset.range(1).map(untraced(self._ordered))
+
+    def batches(self, part: Part) -> tf.data.Dataset:
+        order = np.random.default_rng([self._settings.seed, part.epoch]).permutation(self._count)
+        padding = np.full(-self._count % part.workers, -1)
+        self._order = np.concatenate([order, padding])[part.worker :: part.workers]
+        return self._epoch
+
+    def _ordered(self, _: tf.Tensor) -> Any:
+        order = tf.ensure_shape(tf.numpy_function(lambda: self._order, [], tf.int64), [None])
+        rows = tf.nest.map_structure(lambda x: tf.gather(x, tf.maximum(order, 0)), self._rows)
+        return *rows, order >= 0
+
+
+def open_reader(
+    dataset: Dataset, schema: Schema, prepare: Prepare, settings: Settings
+) -> Streamed | Held:
+    cells = (dataset.count("train") + dataset.count("validation")) * len(schema.columns)
+    return (Held if cells <= HELD_CELLS else Streamed)(dataset, schema, prepare, settings)
+
+
+def _stored_dtype(column: Column) -> str:
+    return "string" if column.dtype == "float64" else column.dtype

@@ -1,0 +1,99 @@
+"""Streams rows through a model into a CSV file."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from etils import epath
+from scipy import special
+from tqdm import tqdm
+
+from beam_jobs.dataset import files
+from beam_jobs.dataset.csv_writer import as_text
+from beam_jobs.errors import UserError
+from beam_jobs.tables.discover import find_tables
+from beam_jobs.tables.options import ReadOptions
+from beam_jobs.tables.schema import Schema
+from beam_jobs.tables.stream import Rows, RowStream
+from train.files import replacing
+from train.folder import ModelFolder
+from train.tables.model import Predictor
+
+# Cells that need neither quotes nor an apostrophe. Nearly all do not, so Python sees only the rest.
+_PLAIN = r'^([[:alnum:]][^",\r\n]*|-[0-9.]+(e[+-]?[0-9]+)?|)$'
+
+
+def predict(
+    folder: ModelFolder, inputs: Sequence[str], output: str, options: ReadOptions | None = None
+) -> None:
+    schema = Schema.from_details(folder.trained().details)
+    path = _safe_output(output, inputs)
+    stream = RowStream(inputs, schema, options)
+    predictor = Predictor(folder.load_model(), schema)
+    added = ["prediction", *["confidence"] * bool(schema.class_names), "error"]
+    count = failed = 0
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file, tqdm(desc="Predicting", unit=" rows", unit_scale=True) as bar:
+        file.write(_lines(pa.array([name]) for name in _header(stream.names, added)))
+        for rows in stream:
+            blank = pa.repeat("", len(rows))
+            own = [rows.cells.get(name, blank) for name in stream.names]
+            file.write(_lines([*own, *_answers(predictor, rows)]))
+            count, failed = count + len(rows), failed + len(rows.errors)
+            bar.update(len(rows))
+    aside = " The `error` column says why the rest have none." * bool(failed)
+    print(f"Predicted {count - failed:,} of {count:,} rows.{aside}\nPredictions: {path}")
+
+
+def _safe_output(output: str, inputs: Sequence[str]) -> epath.Path:
+    def real(path: str) -> str:
+        return path if files.is_remote(path) else str(Path(path).resolve())
+
+    path = real(files.absolute(output))
+    if epath.Path(path).exists() and not files.stat_file(path):
+        raise UserError(f"--output={output} is not a file. Name a CSV file to write.")
+    for folder, found in map(find_tables, inputs):
+        if any(real(f"{folder}/{file.name}") == path for file in found):
+            raise UserError(f"{output} is one of the inputs. Choose another --output.")
+    return epath.Path(path)
+
+
+def _header(names: Sequence[str], added: Sequence[str]) -> list[str]:
+    """The added columns keep their names, so an input's column of the same name gives way."""
+
+    def free(name: str) -> str:
+        return free(f"input_{name}") if name in (*names, *added) else name
+
+    return [*(free(name) if name in added else name for name in names), *added]
+
+
+def _answers(predictor: Predictor, rows: Rows) -> list[pa.StringArray]:
+    outputs = predictor(rows.values)
+    if names := predictor.schema.class_names:
+        confidence = special.softmax(outputs, 1).max(1)
+        answers = [pa.array(names).take(outputs.argmax(1)), pa.array(confidence)]
+    else:
+        answers = [pa.array(outputs)]
+    errors = np.full(len(rows), "", object)
+    errors[list(rows.errors)] = list(rows.errors.values())
+    usable = errors == ""
+    shown = [pc.if_else(usable, values.cast(pa.string()), "") for values in answers]
+    return [*shown, pa.array(errors, pa.string())]
+
+
+def _lines(columns: Iterable[pa.StringArray]) -> bytes:
+    lines = pc.binary_join_element_wise(*map(_escaped, columns), ",")
+    return "\r\n".join([*lines.to_pylist(), ""]).encode()
+
+
+def _escaped(cells: pa.StringArray) -> pa.StringArray:
+    odd = pc.invert(pc.match_substring_regex(cells, _PLAIN))
+    if not odd.true_count:
+        return cells
+    distinct = cells.filter(odd).dictionary_encode()
+    safe = pa.array([as_text(cell) for cell in distinct.dictionary.to_pylist()], pa.string())
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(safe, '"', '""'), '"', "")
+    written = pc.if_else(pc.match_substring_regex(safe, r'[",\r\n]'), quoted, safe)
+    return pc.replace_with_mask(cells, odd, written.take(distinct.indices))
