@@ -1,12 +1,12 @@
 """Turns batches of any size into equal, masked shares for the replicas."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
-from train.engine.devices import local_replicas
+from train.engine.devices import has_gpu, local_replicas
 
 Batch = tuple[Any, Any, tf.Tensor]  # Inputs, labels and weights. A row of weight 0 is padding.
 
@@ -56,8 +56,8 @@ def replica_shares(
     steps_per_call: int = 1,
     pieces: int = 1,
     skip_steps: int = 0,
-) -> Iterator[tuple[Batch, tf.Tensor]]:
-    """Yields this worker's batches on its devices, with a tensor as long as the steps in them.
+) -> Iterable[tuple[Batch, tf.Tensor]]:
+    """This worker's batches on its devices, with a tensor as long as the steps in them.
 
     The length of a tensor is known to the host without waiting for a device.
     """
@@ -76,9 +76,11 @@ def replica_shares(
             batches = batches.rebatch(rows).skip(skip_steps)
         batches = batches.rebatch(rows * steps_per_call)
     shares = batches.map(untraced(cut)).unbatch().prefetch(2 * replicas)
+    if strategy.num_replicas_in_sync == 1 and not has_gpu():
+        return shares  # A distributed iterator takes as long to start as a small epoch to train.
     # Every replica always has a share, so nothing need ask the devices whether data is left.
     strategy.extended.experimental_enable_get_next_as_optional = False
-    return iter(strategy.distribute_datasets_from_function(lambda _: shares))
+    return strategy.distribute_datasets_from_function(lambda _: shares)
 
 
 def worker_rows(

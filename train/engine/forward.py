@@ -1,5 +1,6 @@
 """Runs a model over a dataset on this machine's devices, each example exactly once."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,10 +13,11 @@ class Forward:
     def __init__(self, model: models.Model, strategy: tf.distribute.Strategy) -> None:
         self._model, self._strategy = model, strategy
         self._run = tf.function(self._all_replicas, reduce_retracing=True, autograph=False)
+        self._replica_shares = functools.lru_cache(1)(feed.replica_shares)  # For every epoch.
 
     def __call__(self, batches: tf.data.Dataset) -> Iterator[feed.Batch]:
         """Yields (outputs, labels, weights) for the real examples, in the dataset's order."""
-        for shares, _ in feed.replica_shares(self._strategy, batches):
+        for shares, _ in self._replica_shares(self._strategy, batches):
             yield self._run(shares)
 
     def _all_replicas(self, shares: feed.Batch) -> feed.Batch:

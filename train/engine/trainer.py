@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -79,6 +80,8 @@ class Trainer:
         self._xla = devices.has_gpu() if xla is None else xla
         self._step: TrainStep | None = None
         self._best_weights: list[np.ndarray] = []
+        # Data that is the same object in every epoch is then traced only once.
+        self._replica_shares = functools.lru_cache(1)(feed.replica_shares)
         self.forward = Forward(model, self.strategy)
 
     def train_step(self, inputs: Any, labels: Any, weights: Any = None) -> tf.Tensor:
@@ -216,7 +219,7 @@ class Trainer:
         """Trains to the end of the epoch, pausing now and then to report."""
         started = asked = time.monotonic()
         waited, step, pending = 0.0, self.progress.step, []
-        for shares, ticks in feed.replica_shares(
+        for shares, ticks in self._replica_shares(
             self.strategy,
             self._own_batches(data),
             rows=self._batch_size and self._batch_size // self._workers,
