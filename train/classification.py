@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from beam_jobs.errors import UserError, did_you_mean
 from train.settings import Settings
-from train.task import Scores
+from train.task import Scores, import_own
 
 CALIBRATION_BINS = 15
 Z_95 = 1.959964
@@ -18,9 +18,11 @@ Z_95 = 1.959964
 def create_loss(
     settings: Settings, names: Sequence[str], counts: Sequence[int] | np.ndarray
 ) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    """Cross-entropy on logits. `counts` are the training examples of each class."""
+    """--loss, or cross-entropy on logits. `counts` are the training examples of each class."""
     if settings.loss and settings.class_weights:
         raise UserError("--class_weights is part of the built-in loss. Weigh classes in --loss.")
+    if settings.loss:
+        return import_own(settings.loss, "loss")
     weights = class_weights(settings.class_weights, names, np.asarray(counts))
     smoothing = settings.label_smoothing
 

@@ -19,6 +19,8 @@ _OUTPUT = flags.DEFINE_string(
     "output", None, f"A folder for {METRICS} and {REPORT}. Default: MODEL_DIR/evaluation."
 )
 flags.adopt_module_key_flags(model_flags)
+for _name in model_flags.READ_FLAGS:
+    flags.declare_key_flag(_name)
 
 
 def main(arguments: list[str]) -> None:
@@ -29,7 +31,8 @@ def main(arguments: list[str]) -> None:
     if output.record():
         raise UserError(f"{output.path} holds a run's own scores. Choose another --output.")
     if _INPUT.value:
-        scored = task_module(record.kind, "evaluation").score_input(folder, _INPUT.value)
+        options = model_flags.read_options(record)
+        scored = task_module(record.kind, "evaluation").score_input(folder, _INPUT.value, *options)
     else:
         dataset = datasets.open_dataset(_DATA_DIR.value or record.data_dir, record.dataset)
         if dataset.fingerprint != record.fingerprint:

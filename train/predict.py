@@ -12,13 +12,16 @@ from train.task import task_module
 
 _OUTPUT = flags.DEFINE_string("output", "predictions.csv", "The CSV file to write.")
 flags.adopt_module_key_flags(model_flags)
+for _name in model_flags.READ_FLAGS:
+    flags.declare_key_flag(_name)
 
 
 def main(inputs: list[str]) -> None:
     if not inputs:
         raise UserError("Name the files, folders or globs to predict, after the flags.")
     folder, record = model_flags.open_folder()
-    task_module(record.kind, "prediction").predict(folder, inputs, _OUTPUT.value)
+    options = model_flags.read_options(record)
+    task_module(record.kind, "prediction").predict(folder, inputs, _OUTPUT.value, *options)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,8 @@ def _train(
 
     strategy = devices.create_strategy(replicas)
     chief = devices.worker_place(strategy)[0] == 0
-    own_loss = settings.loss and import_own(settings.loss, "loss")
+    if settings.loss:
+        import_own(settings.loss, "loss")  # Fails before the job does any slow work.
     keras.utils.set_random_seed(settings.seed)
     with folder.locked() if chief else contextlib.nullcontext(), _explaining_failures(tf.errors):
         folder.is_done(record)  # Again, as another run may have taken the folder before the lock.
@@ -77,7 +78,7 @@ def _train(
             )
             trainer = Trainer(
                 job.model,
-                own_loss or job.loss,
+                job.loss,
                 optimizer,
                 job.metrics,
                 batch_size=settings.batch_size,

@@ -4,6 +4,8 @@ training    Job(dataset, settings), made in the strategy's scope
 evaluation  score_split(folder, dataset, split) and score_input(folder, input), giving a Scored
 prediction  predict(folder, inputs, output)
 export      export(folder, format, output)
+
+For tables, score_input and predict also take ReadOptions.
 """
 
 import dataclasses
