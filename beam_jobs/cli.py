@@ -29,6 +29,7 @@ def run(main: Callable[[list[str]], None], *, keep_unknown_flags: bool = False) 
             print("Interrupted.", file=sys.stderr)
             sys.exit(130)
 
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     app.run(guarded, flags_parser=parse)

@@ -16,7 +16,6 @@ _OPTIONAL_MODULES = (
     "apitools",
     "google.cloud.dataflow",
     "google.cloud.storage",
-    "pandas",
     "pymongo",
 )
 

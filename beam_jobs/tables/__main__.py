@@ -5,7 +5,6 @@ python -m beam_jobs.tables --input=FILE_FOLDER_OR_GLOB --target=COLUMN --name=NA
 Flags that are not listed here go to Beam.
 """
 
-import sys
 
 from absl import flags
 
@@ -24,7 +23,6 @@ flags.adopt_module_key_flags(table_flags)
 def main(beam_flags: list[str]) -> None:
     options = table_flags.table_options()
     start_quickly(beam_flags)
-    sys.modules.pop("pandas", None)  # Arrow fails on the placeholder that hides it from Beam.
     from beam_jobs.tables.job import ingest
 
     ingest(_INPUT.value, options, _NAME.value, _DATA_DIR.value, beam_flags)

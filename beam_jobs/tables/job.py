@@ -35,6 +35,7 @@ def ingest(
     runner.check_reachable(folder, draft.path)
     source = describe_source(found, {"folder": folder, **dataclasses.asdict(options)})
     if is_current(draft.path, source):
+        draft.sweep()
         print(f"{draft.path} is up to date.")
         return
 
