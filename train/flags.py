@@ -23,10 +23,14 @@ _FIELDS = {
 }
 
 
+def _shown(default: Any) -> str:
+    return "suited to the data and model" if default is None else repr(default)
+
+
 def _define(field: dataclasses.Field) -> None:
     about = field.metadata
     defaults = [
-        f"{getattr(owner, field.name)!r} for {_NOUNS[kind]}"
+        f"{_shown(getattr(owner, field.name))} for {_NOUNS[kind]}"
         for kind, owner in _CLASSES.items()
         if hasattr(owner, field.name)
     ]
