@@ -22,7 +22,8 @@ REPORT = "report.html"
 FLAGS = "flags.cfg"
 HISTORY = "history.csv"
 CHECKPOINTS = "checkpoints"
-_WRITTEN = (RECORD, MODEL, METRICS, REPORT, FLAGS, HISTORY, CHECKPOINTS, "predictions.csv")
+PREDICTIONS = "held_out.csv"
+_WRITTEN = (RECORD, MODEL, METRICS, REPORT, FLAGS, HISTORY, CHECKPOINTS, PREDICTIONS)
 
 
 @dataclasses.dataclass(frozen=True)

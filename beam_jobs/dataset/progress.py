@@ -4,6 +4,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 import tqdm
 
@@ -12,18 +13,24 @@ _lock = threading.Lock()
 tqdm.tqdm.set_lock(threading.RLock())  # Its default is a semaphore, which a kill would leak.
 
 
-@contextlib.contextmanager
-def bar(description: str, total: int, unit: str) -> Iterator[None]:
-    """Shows a bar on stderr while the block runs. The unit "B" is shown as kB, MB and so on."""
-    with tqdm.tqdm(
+def meter(description: str, total: int | None, unit: str, **options: Any) -> tqdm.tqdm:
+    """A bar on stderr. The unit "B" is shown as kB, MB and so on."""
+    return tqdm.tqdm(
         desc=description,
         total=total,
         unit=unit if unit == "B" else f" {unit}",
         unit_scale=unit == "B",
         mininterval=0.1 if sys.stderr.isatty() else 10,  # A log keeps every update.
         dynamic_ncols=True,
-        delay=1e-6,  # Stays away when the work is done elsewhere.
-    ) as shown:
+        **options,
+    )
+
+
+@contextlib.contextmanager
+def bar(description: str, total: int, unit: str) -> Iterator[None]:
+    """Shows a bar that `advance` moves, while the block runs."""
+    # With a delay, it stays away when the work is done elsewhere.
+    with meter(description, total, unit, delay=1e-6) as shown:
         _bars.append(shown)
         try:
             yield

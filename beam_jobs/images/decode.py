@@ -41,8 +41,12 @@ class UnreadablePhoto(Exception):
 
 def stored_jpeg(content: bytes, max_side: int) -> bytes:
     """Exactly the bytes that ingest stores for this file. Thread-safe."""
+    return as_jpeg(decode(content, max_side)[0])
+
+
+def as_jpeg(photo: Image.Image) -> bytes:
     output = io.BytesIO()
-    encode(decode(content, max_side)[0], output)
+    encode(photo, output)
     return output.getvalue()
 
 

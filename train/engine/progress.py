@@ -1,7 +1,8 @@
 """Shows training in the terminal."""
 
-from tqdm import tqdm
+import sys
 
+from beam_jobs.dataset.progress import meter
 from train.engine.hooks import Epoch, Hook, Steps
 
 
@@ -14,7 +15,7 @@ class ProgressBar(Hook):
     def on_start(self, step: int) -> None:
         if step:
             print(f"Resuming after step {step:,}.")
-        self._bar = tqdm(desc="Training", total=self._total_steps, initial=step, unit="step")
+        self._bar = meter("Training", self._total_steps, "steps", initial=step)
 
     def after_steps(self, steps: Steps) -> None:
         status = f"loss {steps.losses.mean():.4g}, {steps.examples_per_second:,.0f} examples/s"
@@ -23,7 +24,9 @@ class ProgressBar(Hook):
 
     def after_epoch(self, epoch: Epoch) -> None:
         scores = "".join(f", validation {name} {x:.4g}" for name, x in epoch.validation.items())
-        self._bar.write(f"Epoch {epoch.number}: loss {epoch.train_loss:.4g}{scores}")
+        line = f"Epoch {epoch.number}: loss {epoch.train_loss:.4g}{scores}"
+        # Writing through the bar draws it again, which only a terminal can hide.
+        (self._bar.write if sys.stderr.isatty() else print)(line)
 
     def on_end(self) -> None:
         self._bar.close()

@@ -16,13 +16,24 @@ EPOCH_RANGE = (2, 20)
 @dataclasses.dataclass(frozen=True)
 class PhotoSettings(Settings):
     batch_size: int = setting(16)
-    learning_rate: float = setting(3e-4)
+    learning_rate: float = setting(1.5e-4)
     weight_decay: float = setting(0.02)
     dropout: float = setting(0.2)
     label_smoothing: float = setting(0.1)
     backbone: str = setting(
         "hf://facebook/dinov2-small", "A keras-hub DINOv2 or EfficientNet: a hub name or a folder."
     )
+
+    image_size: int = setting(168, "The side of the square that the model sees.", low=8, high=2048)
+    tuned_blocks: int = setting(2, "How many last blocks train. 0 is none, -1 all.", low=-1)
+    skipped_blocks: int = setting(1, "DINOv2: how many last blocks to leave out altogether.")
+    token_share: float = setting(
+        0.33, "DINOv2: the share of patches that tuned blocks see in training.", low=0.01, high=1
+    )
+    head_boost: float = setting(20.0, "How many times faster than the backbone the head learns.")
+    augment: bool = setting(False, "Changes each photo anew each epoch, so nothing is cached.")
+    flip: bool = setting(True, "Whether left and right may be swapped.")
+    sync_batch_norm: bool = setting(False, "BatchNorm sees the whole batch, not a device's share.")
 
     def suited_to(self, dataset: Dataset) -> Self:
         fewest, most = EPOCH_RANGE

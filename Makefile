@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lock
+
+demo: .venv/installed
+	$(BIN)/python -m train.demo
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+# uv installs the same pinned versions as pip would, several times sooner. Without compiled
+# bytecode, importing TensorFlow takes three times as long.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/installed: setup.py constraints.txt | $(BIN)/uv
+	$(INSTALL) -e .
+	touch $@
+
+.venv/installed-dev: setup.py constraints.txt | $(BIN)/uv
+	$(INSTALL) -e '.[dev,gcp,litert,onnx]'
+	touch $@
+
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile setup.py --extra dev --extra gcp --extra litert --extra onnx \
+		--python $(BIN)/python --no-header --no-annotate --quiet -o constraints.txt

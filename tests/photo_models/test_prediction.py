@@ -1,0 +1,62 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from beam_jobs.errors import UserError
+from tests.photo_models import tiny
+from train.folder import ModelFolder
+from train.images.evaluation import score_input
+from train.images.prediction import predict
+
+
+def held_out(folder):
+    return [row for row in tiny.rows(folder.path / "held_out.csv") if row["split"] == "test"]
+
+
+def test_a_moved_model_repeats_the_runs_test_predictions(home, trained, tmp_path):
+    moved = ModelFolder(str(shutil.copytree(trained.path, tmp_path / "moved")))
+    expected = held_out(trained)
+    paths = [str(home / "drawings" / row["path"]) for row in expected]
+    predict(moved, paths, str(tmp_path / "p.csv"))
+    rows = tiny.rows(tmp_path / "p.csv")
+    assert list(rows[0])[:5] == ["path", "label", "confidence", "label_2", "confidence_2"]
+    assert [row["path"] for row in rows] == paths
+    assert [row["label"] for row in rows] == [row["label"] for row in expected]
+    confidence = [[float(row["confidence"]) for row in own] for own in (rows, expected)]
+    np.testing.assert_allclose(*confidence, atol=1e-4)
+
+
+def test_folders_globs_and_unreadable_inputs_keep_their_rows(home, trained, tmp_path):
+    folder = tmp_path / "in [1]"
+    shutil.copytree(home / "drawings" / "tree", folder / "deep")
+    (folder / "cut.jpg").write_bytes((folder / "deep" / "0000.jpg").read_bytes()[:900])
+    (folder / "notes.txt").write_text("not a photo")
+    (folder / ".DS_Store").write_text("clutter")
+    inputs = [folder, home / "drawings" / "*" / "0001.jpg", tmp_path / "gone.jpg"]
+    predict(trained, list(map(str, inputs)), str(tmp_path / "p.csv"))
+    rows = tiny.rows(tmp_path / "p.csv")
+    errors = {row["path"].rpartition("/")[2]: row["error"] for row in rows if not row["label"]}
+    assert list(errors) == ["cut.jpg", "notes.txt", "gone.jpg"] and all(errors.values())
+    assert len(rows) == 3 + 20 + 8
+
+
+def test_no_photo_is_overwritten_and_no_input_is_an_error(home, trained, tmp_path):
+    photo = shutil.copy(home / "drawings" / "tree" / "0000.jpg", tmp_path)
+    with pytest.raises(UserError, match="Choose another --output"):
+        predict(trained, [str(home / "drawings")], photo)
+    with pytest.raises(UserError, match="no photo"):
+        predict(trained, [str(tmp_path / "*.png")], str(tmp_path / "p.csv"))
+
+
+def test_new_labelled_photos_score_as_the_same_photos_in_a_split(home, trained, tmp_path):
+    for row in held_out(trained):
+        (tmp_path / row["actual"].upper()).mkdir(exist_ok=True)
+        shutil.copy(home / "drawings" / row["path"], tmp_path / row["actual"].upper())
+    scores = score_input(trained, str(tmp_path)).scores["input"]
+    expected = tiny.metrics(trained)["test"]
+    for name in ("count", "accuracy", "loss"):
+        assert scores[name] == pytest.approx(expected[name], abs=1e-4)
+    (tmp_path / "TREE").rename(tmp_path / "treee")
+    with pytest.raises(UserError, match="Did you mean 'tree'"):
+        score_input(trained, str(tmp_path))

@@ -1,0 +1,91 @@
+"""A photo model: a frozen trunk, tuned blocks, and a head."""
+
+import dataclasses
+
+import keras
+
+from beam_jobs.errors import UserError
+from train.engine import devices, models
+from train.folder import ModelFolder
+from train.images import transformer
+from train.images.backbones import load_layers
+from train.images.settings import PhotoSettings
+from train.task import import_own
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    size: int
+    trunk: keras.Model | None
+    tuned: keras.Layer  # Ends in the photo's embedding.
+    head: keras.Layer
+
+    def pixels(self) -> keras.KerasTensor:
+        return keras.Input((self.size, self.size, 3), dtype="uint8", name="pixels")
+
+    def whole(self, calibration: keras.Layer) -> keras.Model:
+        """Pixels to logits, in float32, which suits every machine."""
+        parts = [part for part in (self.trunk, self.tuned, self.head) if part]
+        model = keras.Sequential([self.pixels(), *parts, calibration])
+        set_precision(model, "float32")
+        return model
+
+
+def build_parts(settings: PhotoSettings, classes: int) -> Parts:
+    size = settings.image_size
+    pixels = keras.Input((size, size, 3))
+    trunk = None
+    if settings.model_builder:
+        own = import_own(settings.model_builder, "model_builder")(size, classes)
+        tuned, head = keras.Sequential([pixels, own], name="tuned"), keras.layers.Identity()
+        if tuned.output_shape != (None, classes):
+            raise UserError(
+                f"--model_builder must give {classes} logits, not {tuned.output_shape}."
+            )
+    else:
+        frozen, layers = load_layers(settings)
+        if frozen:
+            trunk = keras.Sequential([pixels, *frozen], name="trunk")
+        source = keras.Input(trunk.output_shape[1:]) if trunk else pixels
+        tuned = keras.Sequential([source, *(layers or [keras.layers.Identity()])], name="tuned")
+        head = _head(tuned.output_shape[-1], classes, settings)
+    for part in filter(None, (trunk, tuned)):
+        set_precision(part, settings.precision)
+    for layer in (*models.layers(tuned), *models.layers(head)):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.synchronized |= settings.sync_batch_norm
+    return Parts(size, trunk, tuned, head)
+
+
+def load_model(folder: ModelFolder) -> keras.Model:
+    """The stored model, in the precision that it was trained in, as far as this machine has it."""
+    model = folder.load_model()
+    asked = folder.trained().settings["precision"]
+    for part in model.layers:
+        if part.name in ("trunk", "tuned"):
+            set_precision(part, "float32" if asked == "float32" else "auto")
+    return model
+
+
+def set_precision(model: keras.Layer, precision: str) -> None:
+    layers = models.layers(model)
+    if precision == "auto":
+        # On a CPU, only a transformer's large products gain from bfloat16. Convolutions lose.
+        gains = devices.has_gpu() or any(isinstance(x, transformer.Block) for x in layers)
+        precision = devices.fastest_policy() if gains else "float32"
+    for layer in layers:
+        # Pixels are scaled before any digits are dropped.
+        if not isinstance(layer, keras.Model | keras.layers.InputLayer | keras.layers.Rescaling):
+            layer.dtype_policy = precision
+
+
+def _head(width: int, classes: int, settings: PhotoSettings) -> keras.Model:
+    layers = [
+        keras.Input((width,)),
+        keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5, center=False, scale=False),
+        keras.layers.Dropout(settings.dropout),
+        # Adam's steps have one size, so larger inputs are a higher learning rate for this layer.
+        keras.layers.Rescaling(settings.head_boost),
+        keras.layers.Dense(classes, kernel_initializer="zeros"),
+    ]
+    return keras.Sequential(layers, name="head")

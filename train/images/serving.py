@@ -1,0 +1,46 @@
+"""What ingest does to a photo file, in TensorFlow's own operations, for a SavedModel."""
+
+import numpy as np
+import tensorflow as tf
+
+from beam_jobs.images.decode import QUALITY
+from train.images import inputs
+
+_EXIF_SEARCH_BYTES = 8192
+# The directory entry of one short number with the orientation's tag, in either byte order.
+_ENTRIES = np.uint8([[1, 18, 0, 3, 0, 0, 0, 1], [18, 1, 3, 0, 1, 0, 0, 0]])
+
+
+def prepare(encoded: tf.Tensor, max_side: int, size: int) -> tf.Tensor:
+    """A JPEG or PNG file's bytes to the model's pixels."""
+    photo = tf.cond(
+        tf.io.is_jpeg(encoded),
+        lambda: tf.cast(_upright(inputs.decode(encoded), _orientation(encoded)), tf.float32),
+        lambda: _on_white(tf.cast(tf.io.decode_png(encoded, channels=4), tf.float32)),
+    )
+    sides = tf.cast(tf.shape(photo)[:2], tf.float32)
+    shrunk = tf.maximum(tf.round(sides * tf.minimum(1.0, max_side / tf.reduce_max(sides))), 1)
+    photo = tf.image.resize(photo, tf.cast(shrunk, tf.int32), antialias=True)
+    # The model has only ever seen photos that were stored this way.
+    stored = tf.io.encode_jpeg(tf.saturate_cast(photo + 0.5, tf.uint8), quality=QUALITY)
+    return inputs.fit(inputs.decode(stored), size)
+
+
+def _on_white(photo: tf.Tensor) -> tf.Tensor:
+    return 255 + (photo[..., :3] - 255) * photo[..., 3:] / 255
+
+
+def _orientation(jpeg: tf.Tensor) -> tf.Tensor:
+    """The EXIF orientation, or 0. TensorFlow's decoder ignores it, and phones rely on it."""
+    head = tf.io.decode_raw(jpeg, tf.uint8, fixed_length=_EXIF_SEARCH_BYTES)
+    windows = tf.signal.frame(tf.cast(head, tf.int32), 10, 1)
+    found = tf.reduce_any(tf.reduce_all(windows[:, None, :8] == _ENTRIES, -1), -1)
+    values = tf.reduce_sum(tf.boolean_mask(windows, found)[:1, 8:])
+    return tf.where(values <= 8, values, 0)
+
+
+def _upright(photo: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    photo = tf.cond(orientation >= 5, lambda: tf.transpose(photo, (1, 0, 2)), lambda: photo)
+    flipped = [orientation == values for values in ([3, 4, 7, 8], [2, 3, 6, 7])]
+    axes = tf.where(tf.reduce_any(flipped, 1))[:, 0]
+    return tf.ensure_shape(tf.reverse(photo, axes), (None, None, 3))

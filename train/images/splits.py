@@ -1,0 +1,133 @@
+"""The distinct photos of each split, and where their records are."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import tensorflow as tf
+
+from beam_jobs.dataset.manifest import SPLITS
+from beam_jobs.errors import UserError
+from train.datasets import Dataset
+from train.engine.feed import untraced
+
+CARVED_EVERY = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """Photos are numbered through the shards in order, counting only those that are kept."""
+
+    files: list[str]
+    kept: list[np.ndarray]  # For each shard, which of its records belong here.
+    labels: np.ndarray
+    paths: np.ndarray
+    keys: dict[str, str]  # The names of the image and label features.
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def counts(self) -> list[int]:
+        return [int(kept.sum()) for kept in self.kept]
+
+    def numbers(self, shard: int) -> range:
+        start = sum(self.counts[:shard])
+        return range(start, start + self.counts[shard])
+
+    @functools.cached_property
+    def shards(self) -> list[tf.data.Dataset]:
+        """Serialized records."""
+
+        def only(records: tf.data.Dataset, kept: np.ndarray) -> tf.data.Dataset:
+            marked = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(kept))
+            return marked.filter(untraced(lambda _, keep: keep)).map(untraced(lambda r, _: r))
+
+        opened = map(tf.data.TFRecordDataset, self.files)
+        return [
+            r if kept.all() else only(r, kept) for r, kept in zip(opened, self.kept, strict=True)
+        ]
+
+    def parse(self, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Encoded images and labels."""
+        image, label = self.keys["image"], self.keys["label"]
+        spec = {
+            image: tf.io.FixedLenFeature([], tf.string),
+            label: tf.io.FixedLenFeature([], tf.int64),
+        }
+        parsed = tf.io.parse_example(records, spec)
+        return parsed[image], parsed[label]
+
+    def encoded(self, shards: Iterable[int] | None = None) -> tf.data.Dataset:
+        """(encoded image, label) for each photo, in order."""
+        own = self.shards if shards is None else [self.shards[shard] for shard in shards]
+        records = tf.data.Dataset.from_tensor_slices(own).flat_map(untraced(lambda shard: shard))
+        return records.batch(64).map(untraced(self.parse)).unbatch()
+
+    def fetch(self, numbers: Collection[int]) -> dict[int, bytes]:
+        """The encoded images of some photos."""
+        wanted = np.zeros(len(self), bool)
+        wanted[list(numbers)] = True
+        images = (
+            image for block, _ in self.encoded().batch(256).as_numpy_iterator() for image in block
+        )
+        return {number: image for number, image in enumerate(images) if wanted[number]}
+
+
+def open_splits(dataset: Dataset) -> dict[str, Split]:
+    """Copies of a photo count once. A foreign dataset's missing splits are carved from train."""
+    keys = dataset.details.get("features", {"image": "image", "label": "label"})
+    indexes = {split: _index(dataset, split, keys["label"]) for split in dataset.shards}
+    # TFDS gives the label -1 where it is withheld.
+    labelled = {split: index["label"] >= 0 for split, index in indexes.items()}
+    sources = {split: (split, own) for split, own in labelled.items() if own.any()}
+    if "features" in dataset.details and "train" in sources:
+        turn = np.arange(len(labelled["train"])) % CARVED_EVERY
+        for number, split in enumerate(SPLITS[1:], 1):
+            if split not in sources:
+                sources[split] = "train", labelled["train"] & (turn == number)
+                sources["train"] = "train", sources["train"][1] & (turn != number)
+
+    splits = {}
+    for split in SPLITS:
+        source, usable = sources.get(split, ("", np.zeros(0, bool)))
+        if not usable.any():
+            raise UserError(
+                f"{dataset.name} has too few distinct photos to have a {split} split. "
+                "Give each class at least five."
+            )
+        index = indexes[source]
+        kept = usable & _first_copies(index, by_label=split == "train")
+        ends = np.cumsum(list(dataset.shards[source].values()))
+        by_shard = np.split(kept, ends[:-1])
+        files = list(dataset.shards[source])
+        splits[split] = Split(files, by_shard, index["label"][kept], index["path"][kept], keys)
+    return splits
+
+
+def _index(dataset: Dataset, split: str, label_key: str) -> dict[str, np.ndarray]:
+    """The label, copy group and path of every record."""
+    spec = {label_key: tf.io.FixedLenFeature([], tf.int64)}
+    if ours := "features" not in dataset.details:
+        spec["group"] = tf.io.FixedLenFeature([], tf.int64)
+        spec["path"] = tf.io.FixedLenFeature([], tf.string)
+    records = tf.data.TFRecordDataset(list(dataset.shards[split])).batch(512)
+    blocks = [tf.io.parse_example(block, spec) for block in records]
+    columns = {name: np.concatenate([block[name] for block in blocks]) for name in spec}
+    numbers = np.arange(len(columns[label_key]))
+    paths = [p.decode(errors="replace") for p in columns["path"]] if ours else numbers
+    return {
+        "label": columns[label_key],
+        "group": columns["group"] if ours else numbers,
+        "path": np.array([path if ours else f"{split}[{path}]" for path in paths], object),
+    }
+
+
+def _first_copies(index: dict[str, np.ndarray], by_label: bool) -> np.ndarray:
+    """One record of each copy group. In training, one for each label that the group has."""
+    order = np.argsort(index["path"], stable=True)
+    identity = np.stack([index["group"], index["label"] * by_label], axis=1)
+    first = np.zeros(len(order), bool)
+    first[order[np.unique(identity[order], axis=0, return_index=True)[1]]] = True
+    return first

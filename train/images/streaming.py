@@ -1,0 +1,56 @@
+"""Photo files through a trained model, in flat memory, decoded as ingest decodes them."""
+
+import collections
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from beam_jobs.dataset.cores import cores
+from beam_jobs.images.decode import UnreadablePhoto, stored_jpeg
+from train.engine import devices
+from train.images import inputs
+
+Read = Callable[[], bytes]
+Result = np.ndarray | str  # A photo's logits, or why it has none.
+
+
+def classify(model: keras.Model, max_side: int, reads: Iterable[Read]) -> Iterator[Result]:
+    """A result for each of `reads`, in order."""
+    size = model.input_shape[1]
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def logits(jpegs: tf.Tensor) -> tf.Tensor:
+        shape = tf.TensorSpec([size, size, 3], tf.uint8)
+        pixels = tf.map_fn(
+            lambda jpeg: inputs.fit(inputs.decode(jpeg), size), jpegs, fn_output_signature=shape
+        )
+        return tf.cast(model(pixels, training=False), tf.float32)
+
+    def stored(read: Read) -> bytes | str:
+        try:
+            return stored_jpeg(read(), max_side)
+        except UnreadablePhoto as error:
+            return str(error)
+
+    def run(batch: list[Read]) -> list[Result]:
+        photos = [stored(read) for read in batch]
+        jpegs = [photo for photo in photos if isinstance(photo, bytes)]
+        rows = iter(logits(jpegs).numpy() if jpegs else ())
+        return [photo if isinstance(photo, str) else next(rows) for photo in photos]
+
+    logits.get_concrete_function()
+    # Whole batches run side by side, so that the model is busy while others decode.
+    threads = cores() if devices.has_gpu() else min(cores(), 8) + 1
+    rest = iter(reads)
+    pending: collections.deque[Future] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        while batch := list(itertools.islice(rest, inputs.SCORING_BATCH)):
+            pending.append(pool.submit(run, batch))
+            if len(pending) > threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
