@@ -48,7 +48,7 @@ def test_the_report_ranks_columns_and_escapes_names(regressor, classifier):
 def test_a_linear_model_extrapolates_a_target_of_large_whole_numbers(tmp_path):
     rows = [{"x": x, "y": 10**12 + 3 * x} for x in range(400)]
     folder = trained(
-        ingested(tmp_path, rows, "y"), tmp_path / "m", model="linear", epochs=0, learning_rate=0
+        ingested(tmp_path, rows, "y"), tmp_path / "m", model="linear", epochs=0, learning_rate=None
     )
     x = np.float32([0, 200, 4000])
     np.testing.assert_allclose(Predictor.load(folder)({"x": x}) - 10**12, 3 * x, 0.01, 2)
@@ -131,10 +131,8 @@ def test_a_streamed_table_trains_in_half_precision(bands, tmp_path, monkeypatch)
     monkeypatch.setattr(inputs, "HELD_CELLS", 0)
     folder = trained(bands, tmp_path, model="mlp", epochs=4, precision="mixed_bfloat16")
     assert scores(folder)["accuracy"] > 0.8
-    assert {layer.compute_dtype for layer in folder.load_model()._flatten_layers()} <= {
-        "float32",
-        "float64",
-    }
+    saved = folder.load_model().get_layer("core").get_layer("network")
+    assert {layer.compute_dtype for layer in saved.layers if layer.weights} == {"float32"}
 
 
 def test_evaluation_repeats_the_run_and_counts_what_it_leaves_out(regressor, prices, tmp_path):

@@ -55,9 +55,10 @@ def export(
                 * (format == "litert_quantized")
             )
         destination.fill(built, {"format": format, **_signature(function), **description})
+    within = np.format_float_positional(tolerance, 2, fractional=False, trim="-")
     print(
         f"In {form.runtime}, {len(gaps) - misses:,} of {len(gaps):,} examples match the trained "
-        f"model within {tolerance:.2g}.\nExported: {destination.path}\n"
+        f"model within {within}.\nExported: {destination.path}\n"
         f"Its inputs and outputs: {destination.side_file}"
     )
 

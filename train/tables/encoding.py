@@ -89,14 +89,16 @@ def scale(schema: Schema, arrays: Tensors, *, linear: bool) -> keras.Model:
         features["numbers"] = ops.where(absent, 0.0, scaled(inputs["numbers"], columns, linear))
         gappy = [index for index, column in enumerate(columns) if 0 < column.missing_share < 1]
         if gappy:
-            features["missing"] = ops.take(ops.cast(absent, "float32"), np.int32(gappy), axis=1)
+            features["missing"] = ops.take(
+                ops.cast(absent, "float32"), np.array(gappy, "int32"), axis=1
+            )
     return keras.Model(inputs, features, name="scale")
 
 
 def scaled(values: Any, columns: list[Column], linear: bool = False) -> Any:
     """`values` have their `origin` taken off. A linear model gets plain standard scores."""
-    centres = np.float32([(c.mean if linear else _median(c)) - origin(c) for c in columns])
-    spreads = np.float64([c.deviation if linear else _spread(c) for c in columns])
+    centres = np.array([(c.mean if linear else _median(c)) - origin(c) for c in columns], "float32")
+    spreads = np.array([c.deviation if linear else _spread(c) for c in columns])
     # A column that never varied taught nothing, so other values of it must change nothing.
     varies = np.array([len(set(column.quantiles)) > 1 for column in columns])
     factors = np.float32(varies / np.maximum(spreads, 1e-30))

@@ -1,7 +1,7 @@
 """The whole model, from raw columns to the target's units or calibrated logits, and running it."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -80,12 +80,13 @@ class Predictor:
         return {name: value.numpy() for name, value in self._look_up(inputs).items()}
 
     def outputs(self, arrays: Arrays) -> np.ndarray:
-        starts = range(0, len(next(iter(arrays.values()))), ROWS_AT_ONCE)
-        parts = ({k: v[at : at + ROWS_AT_ONCE] for k, v in arrays.items()} for at in starts)
-        outputs = np.concatenate([self._core(part) for part in parts])
-        if self.schema.task == "regression" and (by := encoding.origin(self.schema.target_column)):
-            return np.float64(outputs) + by
-        return outputs
+        return np.concatenate(list(self.output_blocks(arrays)))
+
+    def output_blocks(self, arrays: Arrays) -> Iterator[np.ndarray]:
+        origin = 0 if self.schema.class_names else encoding.origin(self.schema.target_column)
+        for at in range(0, len(next(iter(arrays.values()))), ROWS_AT_ONCE):
+            outputs = self._core({k: v[at : at + ROWS_AT_ONCE] for k, v in arrays.items()}).numpy()
+            yield outputs.astype(np.float64) + origin if origin else outputs
 
 
 def _traced(model: keras.Model) -> Any:

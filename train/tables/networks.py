@@ -17,6 +17,8 @@ from train.tables.encoding import Tensors
 from train.tables.settings import TableSettings
 from train.task import import_own
 
+MAX_SHRINKAGE = 50
+
 
 def output_size(schema: Schema) -> int:
     return len(schema.class_names) or 1
@@ -38,7 +40,7 @@ def linear(features: Tensors, schema: Schema, settings: TableSettings, policy: s
     if plain := _plain(features):
         terms.append(layers.Dense(size, kernel_initializer="zeros")(_joined(plain)))
     if "categories" in features:
-        terms.append(ops.sum(_embed_categories(features, schema, size), axis=1))
+        terms.append(ops.sum(_embed_categories(features, schema, size, shrink=False), axis=1))
     return sum(terms[1:], terms[0])
 
 
@@ -119,11 +121,17 @@ def _hidden(values: Any, settings: TableSettings, policy: str) -> Any:
     return values
 
 
-def _embed_categories(features: Tensors, schema: Schema, size: int) -> Any:
+def _embed_categories(features: Tensors, schema: Schema, size: int, shrink: bool = True) -> Any:
     """One table for all the columns. It starts at 0, where an index that never trains stays."""
-    sizes = [1 + len(encoding.known_values(c)) for c in encoding.by_array(schema)["categories"]]
+    columns = encoding.by_array(schema)["categories"]
+    sizes = [1 + len(encoding.known_values(column)) for column in columns]
+    # A large vocabulary would memorize rows. Under this penalty, a value earns its effect by count.
+    rows = max(1, *(sum(column.counts) for column in columns))
+    penalty = keras.regularizers.L2(shrink * min(MAX_SHRINKAGE, sum(sizes) / 20) / rows)
     starts = np.int32(np.cumsum(sizes) - sizes)
-    table = layers.Embedding(sum(sizes), size, embeddings_initializer="zeros")
+    table = layers.Embedding(
+        sum(sizes), size, embeddings_initializer="zeros", embeddings_regularizer=penalty
+    )
     # Keras would turn an addition into BiasAdd, which LiteRT lacks for integers.
     return table(ops.subtract(features["categories"], -starts))
 
@@ -132,7 +140,7 @@ def _embed_numbers(numbers: Any, columns: list[Column], settings: TableSettings)
     """A piecewise-linear curve for each column, with a bend at each of its quantiles."""
     shares = np.linspace(0, 1, settings.bins + 1)
     raw = [np.quantile(c.quantiles or [0], shares) - encoding.origin(c) for c in columns]
-    edges = np.array(encoding.scaled(np.float32(raw).T, columns)).T
+    edges = np.array(encoding.scaled(np.array(raw, np.float32).T, columns)).T
     gaps = np.diff(edges)
     slopes = np.float32((gaps > 1e-6) / np.maximum(gaps, 1e-6))  # Tied quantiles make no piece.
 

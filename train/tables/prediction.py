@@ -70,12 +70,14 @@ def _header(names: Sequence[str], added: Sequence[str]) -> list[str]:
 
 
 def _answers(predictor: Predictor, rows: Rows) -> list[pa.StringArray]:
-    outputs = predictor(rows.values)
     if names := predictor.schema.class_names:
-        confidence = special.softmax(outputs, 1).max(1)
-        answers = [pa.array(names).take(outputs.argmax(1)), pa.array(confidence)]
+        # A block at a time, as there may be thousands of classes.
+        blocks = predictor.output_blocks(predictor.arrays(rows.values))
+        tops = [(logits.argmax(1), special.softmax(logits, 1).max(1)) for logits in blocks]
+        guesses, confidence = map(np.concatenate, zip(*tops, strict=True))
+        answers = [pa.array(names).take(guesses), pa.array(confidence)]
     else:
-        answers = [pa.array(outputs)]
+        answers = [pa.array(predictor(rows.values))]
     errors = np.full(len(rows), "", object)
     errors[list(rows.errors)] = list(rows.errors.values())
     usable = errors == ""

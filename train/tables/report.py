@@ -1,7 +1,7 @@
 """The report of a table model."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -71,8 +71,9 @@ def importance(predictor: Predictor, results: Results, rows: int) -> list[tuple[
 
 
 def _errors(results: Results, sample_outputs: np.ndarray) -> dict[str, str]:
-    actual, pictures = np.float64(results.sample_targets), dict[str, str]()
-    dots = {"color": charts.TEST, "alpha": 0.7 if len(actual) < 300 else 0.3, "markersize": 4}
+    actual, pictures = results.sample_targets.astype(float), dict[str, str]()
+    alpha = 0.7 if len(actual) < 300 else 0.3
+    dots: dict[str, Any] = {"color": charts.TEST, "alpha": alpha, "markersize": 4}
     with charts.chart(pictures, "Predicted against actual") as axes:
         axes.plot(actual, sample_outputs, ".", markeredgewidth=0, **dots)
         axes.axline((actual[0], actual[0]), slope=1, color="grey", linewidth=1)

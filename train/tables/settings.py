@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Self
+from typing import Any, Self
 
 from beam_jobs.dataset.manifest import SPLITS
 from beam_jobs.errors import UserError
@@ -20,18 +20,20 @@ EMBEDDED_WIDTH = 384
 
 @dataclasses.dataclass(frozen=True)
 class TableSettings(Settings):
-    batch_size: int = setting(0)
-    learning_rate: float = setting(0.0)
-    weight_decay: float = setting(0.1)
+    # `suited_to` fills in what is None.
+    batch_size: int = setting(None)
+    learning_rate: float = setting(None)
+    weight_decay: float = setting(None)
+    average_decay: float = setting(0.99)
     model: str = setting(
         "tabm", "TabM is an ensemble of MLPs that share weights.", choices=("tabm", "mlp", "linear")
     )
     hidden: str = setting("128,128,128", "TabM and MLP: the widths of the hidden layers.")
     members: int = setting(16, "TabM: the size of the ensemble.", low=1)
     bins: int = setting(
-        0, "TabM: pieces in a number's embedding. 0 suits the rows.", high=QUANTILE_COUNT - 1
+        None, "TabM: pieces in a number's embedding.", low=1, high=QUANTILE_COUNT - 1
     )
-    embedding_size: int = setting(0, "The width of a column's embedding. 0 suits the columns.")
+    embedding_size: int = setting(None, "The width of a column's embedding.", low=1)
 
     @property
     def widths(self) -> list[int]:
@@ -53,15 +55,19 @@ class TableSettings(Settings):
                 f"--class_weights and --label_smoothing are for classes, and {schema.target} is "
                 "a number. If it stands for classes, ingest with --task=classification."
             )
-        suited = {
-            "epochs": _within(WANTED_EXAMPLES / rows, *EPOCH_RANGE),
+        suited: dict[str, Any] = {
             "batch_size": 2 ** _within(math.log2(rows) / 2, 4, 9),
             "learning_rate": LEARNING_RATES[self.model],
+            "weight_decay": 0.0 if self.model == "linear" else 0.1,
             "bins": _within(math.sqrt(rows), 2, 128),
             "embedding_size": _within(EMBEDDED_WIDTH / len(schema.features), 2, 16),
         }
-        filled = {name: getattr(self, name) or value for name, value in suited.items()}
-        return dataclasses.replace(self, hidden=",".join(map(str, self.widths)), **filled)
+        return dataclasses.replace(
+            self,
+            epochs=self.epochs or _within(WANTED_EXAMPLES / rows, *EPOCH_RANGE),
+            hidden=",".join(map(str, self.widths)),
+            **{name: value for name, value in suited.items() if getattr(self, name) is None},
+        )
 
 
 def _within(value: float, low: int, high: int) -> int:
