@@ -47,6 +47,7 @@ setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22,<2.23"],
         "gcp": ["apache-beam[gcp]>=2.79,<3"],
+        "benchmarks": ["psutil", "xgboost"],
         "litert": ["ai-edge-litert>=2.0"],
         "onnx": ["onnxruntime>=1.22", "tf2onnx>=1.17"],
         "tfds-cli": ["mlcroissant>=1.0.9"],  # The `tfds` command needs it, but does not say so.

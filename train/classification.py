@@ -75,7 +75,7 @@ def score(logits: np.ndarray, labels: np.ndarray) -> Scores:
         "loss": float(-own.mean()),
         "accuracy": float(right.mean()),
         "accuracy_interval": wilson_interval(float(right.mean()), len(labels)),
-        "top5_accuracy": float((np.argsort(-logs, stable=True)[:, :5].T == labels).any(0).mean()),
+        "top5_accuracy": float((labels == np.argsort(-logs, stable=True)[:, :5].T).any(0).mean()),
         "calibration_error": float(np.abs(np.bincount(bins, right - confidence)).sum() / len(bins)),
     }
 

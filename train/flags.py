@@ -17,8 +17,8 @@ _CLASSES: dict[Kind, type[Settings]] = {"images": PhotoSettings, "table": TableS
 _NOUNS: dict[Kind, str] = {"images": "photos", "table": "tables"}
 _FIELDS = {
     field.name: field
-    for owner in (Settings, *_CLASSES.values())
-    for field in dataclasses.fields(owner)
+    for fields in map(dataclasses.fields, (Settings, PhotoSettings, TableSettings))
+    for field in fields
     if field.metadata
 }
 

@@ -1,23 +1,45 @@
-"""Imports TensorFlow without its start-up remarks, some of which no setting turns off."""
+"""Keeps out the remarks that TensorFlow and the converters make from C++, past every setting."""
 
+import atexit
+import contextlib
+import gc
+import io
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Discards all output, unless the user has asked for TensorFlow's by TF_CPP_MIN_LOG_LEVEL."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
+        yield
+        return
+    stderr = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(io.StringIO()):
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
 
 
 def import_tensorflow() -> None:
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    if "tensorflow" in sys.modules or os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
+    if "tensorflow" in sys.modules:
         return
-    stderr = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    # The import makes a million lasting objects, which the collector would walk again and again.
+    gc.disable()
+    with silenced():
         import keras  # noqa: F401
         import tensorflow as tf
 
         tf.config.list_physical_devices()
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
-    tf.get_logger().setLevel(logging.ERROR)
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":
+        tf.get_logger().setLevel(logging.ERROR)

@@ -20,11 +20,15 @@ def setting(
     return dataclasses.field(default=default, metadata=about)
 
 
+def within(value: float, low: int, high: int) -> int:
+    return min(high, max(low, round(value)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    epochs: int = setting(0, "Passes over the training data. 0 suits them to its size.")
-    batch_size: int = setting(32, "Examples a step, over all devices together.", low=1)
-    learning_rate: float = setting(1e-3, "The schedule's peak.")
+    epochs: int = setting(None, "Passes over the training data.", low=1)
+    batch_size: int = setting(None, "Examples a step, over all devices together.", low=1)
+    learning_rate: float = setting(None, "The schedule's peak.")
     schedule: str = setting(
         "cosine",
         "Cosine warms up for a tenth of the run.",
@@ -51,8 +55,12 @@ class Settings:
     seed: int = setting(0, "Decides initial weights, order and dropout.", high=2**31 - 1)
 
     def suited_to(self, dataset: Dataset) -> Self:
-        """With all that depends on the data filled in. Raises UserError for what cannot work."""
+        """With whatever is None filled in. Raises UserError for what cannot work."""
         raise NotImplementedError
+
+    def _filled(self, suited: dict[str, Any]) -> Self:
+        unset = {name: value for name, value in suited.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, **unset)
 
     def outside_files(self) -> str:
         """A digest of any files that the settings name, so that a change to them is noticed."""

@@ -39,7 +39,7 @@ class Job(Protocol):
     model: "keras.Model"  # The part that trains. It gets what `batches` gives.
     loss: Callable[[Any, Any], Any]
     metrics: Mapping[str, Callable[[Any, Any], Any]]
-    validation: "tf.data.Dataset"
+    validation: "tf.data.Dataset | Callable[[], tf.data.Dataset]"
     steps_per_epoch: int
     steps_per_call: int
     xla: bool | None

@@ -152,7 +152,7 @@ def test_the_reader_gives_each_distinct_photo_once_in_a_new_order(with_copies):
     train = open_splits(datasets.open_dataset(str(with_copies), "yoga_pose"))["train"]
 
     def epoch(number):
-        batches = inputs.training_batches(train, Part(number), size=8, batch_size=5, seed=0)
+        batches = inputs.Decoded(train, 8).training_batches(Part(number), batch_size=5, seed=0)
         return [x.tobytes() for xs, _, real in batches.as_numpy_iterator() for x in xs[real]]
 
     assert len(epoch(0)) == len(set(epoch(0))) == 12
@@ -180,6 +180,6 @@ def test_the_epochs_suit_the_size_of_the_data(home):
 
     def epochs(photos):
         sized = dataclasses.replace(dataset, shards={"train": {"shard": photos}})
-        return tiny.settings(home, epochs=0).suited_to(sized).epochs
+        return tiny.settings(home, epochs=None).suited_to(sized).epochs
 
     assert epochs(80) > epochs(2400) > epochs(40_000) >= 1

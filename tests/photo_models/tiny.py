@@ -12,7 +12,13 @@ from train.folder import ModelFolder
 from train.images.settings import PhotoSettings
 from train.run import run
 
-SETTINGS = {"image_size": 28, "tuned_blocks": 1, "learning_rate": 1e-3, "precision": "float32"}
+SETTINGS = {
+    "image_size": 28,
+    "tuned_blocks": 2,
+    "learning_rate": 1e-3,
+    "precision": "float32",
+    "batch_size": 16,
+}
 
 
 def furnish(home):

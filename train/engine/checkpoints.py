@@ -41,7 +41,7 @@ def save(folder: epath.Path, checkpoint: Checkpoint) -> None:
     np.savez(content, header, *checkpoint.state, *checkpoint.best_weights)
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / f"step-{progress.step:010d}.npz") as file:
-        file.write(content.getvalue())
+        file.write(content.getbuffer())
     for stale in [*_paths(folder)[:-KEPT], *folder.glob(".*.partial")]:
         stale.unlink()
 

@@ -1,7 +1,7 @@
 """Turns batches of any size into equal, masked shares for the replicas."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -56,7 +56,7 @@ def replica_shares(
     steps_per_call: int = 1,
     pieces: int = 1,
     skip_steps: int = 0,
-) -> Iterable[tuple[Batch, tf.Tensor]]:
+) -> tf.data.Dataset | tf.distribute.DistributedDataset:
     """This worker's batches on its devices, with a tensor as long as the steps in them.
 
     The length of a tensor is known to the host without waiting for a device.

@@ -6,19 +6,22 @@ from typing import Any
 
 import tensorflow as tf
 
+from train.ahead import map_ahead
 from train.engine import feed, models
 
 
 class Forward:
     def __init__(self, model: models.Model, strategy: tf.distribute.Strategy) -> None:
         self._model, self._strategy = model, strategy
-        self._run = tf.function(self._all_replicas, reduce_retracing=True, autograph=False)
+        self._run = tf.function(self._all_replicas, autograph=False)
         self._replica_shares = functools.lru_cache(1)(feed.replica_shares)  # For every epoch.
 
     def __call__(self, batches: tf.data.Dataset) -> Iterator[feed.Batch]:
         """Yields (outputs, labels, weights) for the real examples, in the dataset's order."""
-        for shares, _ in self._replica_shares(self._strategy, batches):
-            yield self._run(shares)
+        shares = self._replica_shares(self._strategy, batches)
+        run = self._run.get_concrete_function(shares.element_spec[0])
+        # A second batch fills the cores that the first leaves idle between operations.
+        return map_ahead(lambda element: run(element[0]), shares, threads=2)
 
     def _all_replicas(self, shares: feed.Batch) -> feed.Batch:
         results = self._strategy.run(self._one_replica, (shares,))

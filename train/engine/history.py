@@ -40,7 +40,7 @@ class History(Hook):
         blank = [""] * (1 + len(self._scores))
         values = zip(steps.numbers, steps.losses, steps.learning_rates, strict=True)
         self._append([[steps.epoch, *row, *speed, *blank] for row in values])
-        self._plot_losses(np.int64(steps.numbers), steps.losses)
+        self._plot_losses(np.array(steps.numbers, np.int64), steps.losses)
         self._plot(
             steps.numbers[-1],
             learning_rate=steps.learning_rates[-1],

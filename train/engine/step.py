@@ -85,20 +85,22 @@ class TrainStep:
         return tf.while_loop(lambda index, _: index < steps, body, start, parallel_iterations=1)[1]
 
     def _step(self, shares: Batch, step: tf.Tensor, index: tf.Tensor | int) -> tf.Tensor:
-        gradients, result = self._strategy.run(self._summed_gradients, (shares, step, index))
+        summed = self._strategy.run(self._summed_gradients, (shares, step, index))
+        gradients, factor, result = summed
         if not self._scales_loss:
-            self._update(gradients, step)
+            self._update(gradients, factor, step)
             return self._local(result)
         # These are sums over the replicas, so an overflow on any of them shows here.
         finite = tf.math.is_finite(tf.linalg.global_norm(self._local(gradients)))
-        tf.cond(finite, lambda: self._update(gradients, step), lambda: tf.constant(False))
+        tf.cond(finite, lambda: self._update(gradients, factor, step), lambda: tf.constant(False))
         self._strategy.run(self._adjust_loss_scale, (finite,))
         return self._local(result)
 
     @tf.autograph.experimental.do_not_convert
     def _summed_gradients(
         self, share: Batch, step: tf.Tensor, index: tf.Tensor | int
-    ) -> tuple[list[tf.Tensor], tf.Tensor]:
+    ) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
+        """The sums over the replicas, the factor that makes means of them, and the step's row."""
         context = tf.distribute.get_replica_context()
         replicas = context.num_replicas_in_sync
         # Mirrored seeds would give every replica the same dropout mask.
@@ -112,7 +114,7 @@ class TrainStep:
             # One piece after the other, or accumulation would save no memory.
             with tf.control_dependencies(sums):
                 batch = tf.nest.map_structure(lambda value, p=piece: value[p, index], share)
-                values = self._gradients(*batch, tf.convert_to_tensor(self.loss_scale))
+                values = self._gradients(batch, tf.convert_to_tensor(self.loss_scale))
             sums = [a + b for a, b in zip(sums, values, strict=True)] if sums else values
 
         if replicas > 1:
@@ -127,12 +129,11 @@ class TrainStep:
         factor = rows / (self.loss_scale * tf.maximum(count, 1.0))
         learning_rate = tf.convert_to_tensor(self._optimizer.learning_rate)
         result = tf.stack([loss / tf.maximum(count, 1.0), count, learning_rate])
-        return [gradient * factor for gradient in gradients], result
+        return gradients, factor, result
 
-    def _gradients(
-        self, inputs: Any, labels: Any, weights: tf.Tensor, scale: tf.Tensor
-    ) -> list[tf.Tensor]:
+    def _gradients(self, batch: Batch, scale: tf.Tensor) -> list[tf.Tensor]:
         """The scaled gradients of one piece, then its summed loss and its real examples."""
+        inputs, labels, weights = batch
         count = tf.reduce_sum(tf.cast(weights != 0, tf.float32))
         with tf.GradientTape() as tape:
             outputs = models.call(self._model, inputs, training=True)
@@ -149,13 +150,14 @@ class TrainStep:
         ]
         return [*dense, loss, count]
 
-    def _update(self, gradients: list[tf.Tensor], step: tf.Tensor) -> tf.Tensor:
-        self._strategy.run(self._apply, (gradients, step))
+    def _update(self, gradients: list[tf.Tensor], factor: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        self._strategy.run(self._apply, (gradients, factor, step))
         return tf.constant(True)
 
     @tf.autograph.experimental.do_not_convert
-    def _apply(self, gradients: list[tf.Tensor], step: tf.Tensor) -> None:
-        self._optimizer.apply(gradients, self._trainable)
+    def _apply(self, gradients: list[tf.Tensor], factor: tf.Tensor, step: tf.Tensor) -> None:
+        means = [gradient * tf.cast(factor, gradient.dtype) for gradient in gradients]
+        self._optimizer.apply(means, self._trainable)
         if self.averages:
             # The decay starts low, so that the first weights are soon forgotten.
             age = tf.cast(step, tf.float32)

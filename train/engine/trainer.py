@@ -5,7 +5,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
@@ -18,7 +18,8 @@ from train.engine.forward import Forward
 from train.engine.hooks import Epoch, Hook, Steps
 from train.engine.step import TrainStep
 
-Data = tf.data.Dataset | Callable[[feed.Part], tf.data.Dataset]
+Data: TypeAlias = tf.data.Dataset | Callable[[feed.Part], tf.data.Dataset]
+Validation: TypeAlias = tf.data.Dataset | Callable[[], tf.data.Dataset]
 
 SECONDS_BETWEEN_REPORTS = 0.5
 # Several machines must report and stop after the same step, so they count instead of timing.
@@ -86,7 +87,8 @@ class Trainer:
 
     def train_step(self, inputs: Any, labels: Any, weights: Any = None) -> tf.Tensor:
         """One step on one global batch. Returns its mean loss."""
-        batch = feed.with_weights(*keras.tree.map_structure(np.asarray, (inputs, labels)), weights)
+        inputs, labels = keras.tree.map_structure(np.asarray, (inputs, labels))
+        batch = feed.with_weights(inputs, labels, weights)
         if not len(batch[2]):
             return tf.constant(0.0)
         self._prepare(lambda: batch[0])
@@ -99,7 +101,7 @@ class Trainer:
         data: Data,
         epochs: int,
         *,
-        validation: tf.data.Dataset | None = None,
+        validation: Validation | None = None,
         patience: int = 0,
         hooks: Sequence[Hook] = (),
         checkpoint_dir: epath.PathLike | None = None,
@@ -113,7 +115,7 @@ class Trainer:
             data: Batches of (inputs, labels) or (inputs, labels, weights), or a function that
                 gives them for a Part. To resume exactly, the order must depend on the Part alone.
             epochs: The total, counting those already done.
-            validation: Batches like `data`'s, scored after each epoch.
+            validation: Batches like `data`'s, or a function that gives them. Scored each epoch.
             patience: If not 0, stops after this many epochs without a lower validation loss.
             hooks: Observers, such as History and ProgressBar.
             checkpoint_dir: Where to save: after each epoch, on Ctrl-C and SIGTERM, and by time.
@@ -257,7 +259,7 @@ class Trainer:
         rate = float(counts.sum() / seconds)
         return Steps(progress.epoch + 1, numbers, losses, learning_rates, rate, waited / seconds)
 
-    def _finish_epoch(self, validation: tf.data.Dataset | None) -> Epoch:
+    def _finish_epoch(self, validation: Validation | None) -> Epoch:
         progress = self.progress
         if not progress.epoch_examples:
             raise UserError("There are no examples to train on.")
@@ -267,7 +269,7 @@ class Trainer:
         scores = {}
         if validation is not None:
             with self._averaged_weights():
-                scores = self.evaluate(validation)
+                scores = self.evaluate(validation() if callable(validation) else validation)
                 loss = self._agree_on(scores["loss"])
                 if not np.isfinite(loss):
                     raise NonFiniteLoss("validation loss", progress.step)

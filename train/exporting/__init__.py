@@ -1,10 +1,7 @@
 """Writes a function in a serving format, and proves it there first. It knows no task."""
 
-import contextlib
-import io
-import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +10,7 @@ import numpy as np
 from beam_jobs.errors import UserError
 from train.exporting.destination import Destination
 from train.exporting.formats import FORMATS, Arrays, Function
+from train.quiet import silenced
 
 
 def export(
@@ -41,7 +39,7 @@ def export(
     form = FORMATS[format]
     form.require()
     destination = Destination(output, form.is_folder)
-    with tempfile.TemporaryDirectory() as scratch, _silence():
+    with tempfile.TemporaryDirectory() as scratch, silenced():
         built = Path(scratch, "export")
         form.write(function, tracked, built)
         run = form.load(built)
@@ -89,19 +87,3 @@ def _signature(function: Function) -> dict[str, Any]:
         side: {name: {"dtype": x.dtype.name, "shape": x.shape.as_list()} for name, x in own.items()}
         for side, own in sides.items()
     }
-
-
-@contextlib.contextmanager
-def _silence() -> Iterator[None]:
-    """The converters and runtimes log from C++, past every setting."""
-    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
-        yield
-        return
-    stderr = os.dup(2)
-    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(io.StringIO()):
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)

@@ -69,9 +69,11 @@ def _cut_efficientnet(backbone: keras.Model, settings: PhotoSettings) -> tuple[L
 def _cut_transformer(backbone: Any, settings: PhotoSettings) -> tuple[Layers, Layers]:
     if settings.image_size % backbone.patch_size:
         raise UserError(f"--image_size must be a multiple of {backbone.patch_size} for DINOv2.")
-    used = backbone.encoder.layers[: max(1, backbone.num_layers - settings.skipped_blocks)]
+    used = backbone.encoder.layers
     frozen = _frozen_count(len(used), settings.tuned_blocks)
-    blocks = [_block(layer, folded=number < frozen) for number, layer in enumerate(used)]
+    blocks = [
+        _block(layer, number < frozen, layer is used[-1]) for number, layer in enumerate(used)
+    ]
     patches = _patches(backbone.embeddings, settings.image_size // backbone.patch_size)
     gain, shift = backbone.layernorm.get_weights()
     pool = Pool.holding({"gain": gain, "shift": shift}, trainable=False)
@@ -98,32 +100,39 @@ def _patches(embeddings: Any, grid: int) -> Patches:
     )
 
 
-def _block(layer: Any, folded: bool) -> Block:
-    attention, width = layer.attention.attention, layer.hidden_dim
-    parts = (attention.query_dense, attention.key_dense, attention.value_dense)
-    kernels, biases = zip(*(part.get_weights() for part in parts), strict=True)
-    dense = {
-        "qkv": (np.concatenate(kernels, 1).reshape(width, -1), np.concatenate(biases).ravel()),
-        "mix": attention.output_dense.get_weights(),
-        "up": layer.mlp.fc1.get_weights(),
-        "down": layer.mlp.fc2.get_weights(),
+def _block(layer: Any, folded: bool, last: bool) -> Block:
+    attention = layer.attention.attention
+    # Each dense layer, and the normalization before it or the scale after it.
+    normalized = {
+        "query": (attention.query_dense, "attention"),
+        "key": (attention.key_dense, "attention"),
+        "value": (attention.value_dense, "attention"),
+        "up": (layer.mlp.fc1, "mlp"),
     }
-    before = {"qkv": layer.norm1, "up": layer.norm2}
-    after = {"mix": layer.layer_scale1, "down": layer.layer_scale2}
-    values = {}
-    for name, (kernel, bias) in dense.items():
-        kernel = kernel.reshape(-1, len(bias))
-        if name in before:
-            gain, shift = before[name].get_weights()
-            if folded:
-                kernel, bias = kernel * gain[:, None], bias + shift @ kernel
-            else:
-                values |= {f"{name}_gain": gain, f"{name}_shift": shift}
+    scaled = {
+        "mix": (attention.output_dense, layer.layer_scale1),
+        "down": (layer.mlp.fc2, layer.layer_scale2),
+    }
+    norms = {"attention": layer.norm1.get_weights(), "mlp": layer.norm2.get_weights()}
+    values: dict[str, np.ndarray] = {}
+    for name, (dense, norm) in normalized.items():
+        (kernel, bias), (gain, shift) = _matrix(dense), norms[norm]
+        if folded:
+            kernel, bias = kernel * gain[:, None], bias + shift @ kernel
         else:
-            (scale,) = after[name].get_weights()
-            if folded:
-                kernel, bias = kernel * scale, bias * scale
-            else:
-                values[f"{name}_scale"] = scale
+            values |= {f"{norm}_gain": gain, f"{norm}_shift": shift}
         values |= {name: kernel, f"{name}_bias": bias}
-    return Block.holding(values, heads=layer.num_heads)
+    for name, (dense, layer_scale) in scaled.items():
+        (kernel, bias), (scale,) = _matrix(dense), layer_scale.get_weights()
+        if folded:
+            kernel, bias = kernel * scale, bias * scale
+        else:
+            values[f"{name}_scale"] = scale
+        values |= {name: kernel, f"{name}_bias": bias}
+    del values["key_bias"]  # It adds the same to all of a query's scores, which softmax ignores.
+    return Block.holding(values, heads=layer.num_heads, last=last)
+
+
+def _matrix(dense: keras.Layer) -> tuple[np.ndarray, np.ndarray]:
+    kernel, bias = dense.get_weights()
+    return kernel.reshape(-1, bias.size), bias.ravel()

@@ -2,7 +2,9 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -12,48 +14,48 @@ from beam_jobs.dataset.progress import meter
 from train.engine import Part, shards
 from train.engine.feed import untraced
 from train.engine.forward import Forward
-from train.images.inputs import pixel_batches
+from train.images.inputs import Decoded
 from train.images.splits import Split
 
-MAX_MEMORY_BYTES = 2**30
+MAX_MEMORY_BYTES = 2**29
 
 
 class TrunkCache:
-    def __init__(self, split: Split, trunk: keras.Model, forward: Forward, batch_size: int) -> None:
-        self._split, self._forward, self._batch_size = split, forward, batch_size
-        self._size = trunk.input_shape[1]
-        self._filled: set[int] = set()
-        shape = (len(split), *trunk.output_shape[1:])
+    """A split as the trunk's outputs. It has the methods of Decoded."""
+
+    def __init__(self, photos: Decoded, trunk: keras.Model, forward: Forward) -> None:
+        self._photos, self._split, self._forward = photos, photos.split, forward
+        count, shape = len(photos.split), trunk.output_shape[1:]
+        self._filled = np.zeros(count, bool)
+        self._filling = threading.Lock()
+        self._means = np.zeros((count, shape[-1]), np.float32)
         # Half-precision values come out widened, and lose nothing by being narrowed again.
         dtype = np.dtype(tf.as_dtype(trunk.layers[-1].compute_dtype).as_numpy_dtype)
         self._values: np.ndarray
-        if math.prod(shape) * dtype.itemsize <= MAX_MEMORY_BYTES:
-            self._values = np.zeros(shape, dtype)
+        if count * math.prod(shape) * dtype.itemsize <= MAX_MEMORY_BYTES:
+            self._values = np.zeros((count, *shape), dtype)
         else:
             # The file has no name, so even a kill leaves nothing behind.
             with tempfile.TemporaryFile() as file:
-                self._values = np.memmap(file, dtype, "w+", shape=shape)
+                self._values = np.memmap(file, dtype, "w+", shape=(count, *shape))
 
-    def fill(self, description: str, part: Part | None = None) -> None:
-        """Runs the trunk on those shards of the worker's that it has not yet seen."""
+    def fill(self, part: Part | None = None, shown: bool = False) -> None:
+        """Runs the trunk on those of the worker's photos that it has not yet seen."""
         own = shards.own_shards(len(self._split.files), part or Part())
-        missing = [shard for shard in own if shard not in self._filled]
-        numbers = [number for shard in missing for number in self._split.numbers(shard)]
-        if numbers:
-            batches = pixel_batches(self._split.encoded(missing), self._size, self._batch_size)
-            with meter(description, len(numbers), "photos") as bar:
-                done = 0
-                for outputs, _, _ in self._forward(batches):
-                    self._values[numbers[done : done + len(outputs)]] = outputs.numpy()
-                    done += len(outputs)
-                    bar.update(len(outputs))
-        self._filled.update(missing)
+        numbers = np.concatenate([np.array(self._split.numbers(shard), int) for shard in own])
+        with self._filling:
+            if not len(missing := numbers[~self._filled[numbers]]):
+                return
+            with meter("Frozen trunk", len(missing), "photos", disable=not shown) as bar:
+                for outputs, _, _ in self._forward(self._photos.in_order(missing)):
+                    rows, missing = np.split(missing, [len(outputs)])
+                    values = np.asarray(outputs)
+                    self._values[rows] = values
+                    self._means[rows] = values.reshape(len(rows), -1, values.shape[-1]).mean(1)
+                    self._filled[rows] = True
+                    bar.update(len(rows))
 
-    def in_order(self) -> tf.data.Dataset:
-        numbers = tf.data.Dataset.range(len(self._split)).batch(self._batch_size)
-        return numbers.map(untraced(self._look_up))
-
-    def training_batches(self, part: Part, *, batch_size: int, seed: int) -> tf.data.Dataset:
+    def training_batches(self, part: Part, batch_size: int, seed: int) -> tf.data.Dataset:
         def open_shard(shard: int) -> tf.data.Dataset:
             numbers = self._split.numbers(shard)
             return tf.data.Dataset.range(numbers.start, numbers.stop)
@@ -64,6 +66,16 @@ class TrunkCache:
         )
         return blocks.map(untraced(lambda numbers, real: (*self._look_up(numbers), real)))
 
+    def in_order(self, numbers: np.ndarray | None = None) -> tf.data.Dataset:
+        self.fill()
+        chosen = np.arange(len(self._split)) if numbers is None else numbers
+        batches = tf.data.Dataset.from_tensor_slices(chosen).batch(self._photos.scoring_batch)
+        return batches.map(untraced(self._look_up))
+
+    def embeddings(self) -> np.ndarray:
+        self.fill(shown=True)
+        return self._means
+
     def _look_up(self, numbers: tf.Tensor) -> Sequence[tf.Tensor]:
         values, labels = tf.numpy_function(
             lambda some: (self._values[some], self._split.labels[some]),
@@ -73,3 +85,25 @@ class TrunkCache:
         )
         shape = (None, *self._values.shape[1:])
         return tf.ensure_shape(values, shape), tf.ensure_shape(labels, [None])
+
+
+def cache_splits(
+    splits: Mapping[str, Split],
+    trunk: keras.Model,
+    strategy: tf.distribute.Strategy,
+    batch_size: int,
+    worker: Part,
+) -> dict[str, TrunkCache]:
+    """Returns once training can start. The held-out photos follow, on cores that it leaves idle."""
+    forward = Forward(trunk, strategy)
+    caches = {
+        name: TrunkCache(Decoded(split, trunk.input_shape[1], batch_size), trunk, forward)
+        for name, split in splits.items()
+    }
+    caches["train"].fill(worker, shown=True)
+    # Whoever needs them fills what is still missing, and so meets any error again.
+    background = ThreadPoolExecutor(1)
+    for name in ("validation", "test") if worker.worker == 0 else ("validation",):
+        background.submit(caches[name].fill)
+    background.shutdown(wait=False)
+    return caches

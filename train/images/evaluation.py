@@ -29,7 +29,7 @@ def score_split(folder: ModelFolder, dataset: Dataset, split: str) -> Scored:
     forward = Forward(model, tf.distribute.get_strategy())
     outputs = meter("Scoring", steps, "batches", iterable=forward(batches))
     logits = np.concatenate([logits for logits, _, _ in outputs])
-    viewed = Viewed(photos.paths, photos.labels, logits, photos.fetch)
+    viewed = Viewed.of(photos, np.arange(len(photos)), logits)
     recrops = {name: dict(pairs) for name, pairs in record.findings["recrops"].items()}
     return score_and_report(folder, record.details["labels"], {split: viewed}, recrops=recrops)
 
@@ -60,7 +60,8 @@ def score_input(folder: ModelFolder, input: str) -> Scored:
     if not usable:
         raise UserError(f"No photo of {input} can be read.")
     viewed = Viewed(
-        [photo.path for photo in usable],
+        np.arange(len(usable)),
+        np.array([photo.path for photo in usable], object),
         np.array([names.index(photo.label) for photo in usable]),
         np.stack(logits),
         lambda numbers: {number: usable[number].read() for number in numbers},

@@ -43,8 +43,8 @@ def export(folder: ModelFolder, format: str, output: str) -> None:
     jpegs = _check_photos(record)
     pixels = np.stack([inputs.fit(inputs.decode(jpeg), size) for jpeg in jpegs])
     description: dict[str, Any] = {"labels": names}
+    function: Any
     if format == "saved_model":
-        # TensorFlow Serving takes base64 for any string input.
         function, spec = from_files, tf.TensorSpec([None], tf.string, "images")
         samples = np.array(jpegs, object)
     else:

@@ -1,9 +1,14 @@
 """Encoded photos to uint8 batches. Training, scoring, prediction and export all use `fit`."""
 
+import dataclasses
+
+import numpy as np
 import tensorflow as tf
 
+from beam_jobs.dataset.progress import meter
 from train.engine import Part, shards
 from train.engine.feed import untraced
+from train.engine.forward import Forward
 from train.images.splits import Split
 
 SHUFFLE_BUFFER = 8192
@@ -32,17 +37,34 @@ def pixel_batches(examples: tf.data.Dataset, size: int, batch_size: int) -> tf.d
     return examples.map(pixels, tf.data.AUTOTUNE).batch(batch_size)
 
 
-def training_batches(
-    split: Split, part: Part, *, size: int, batch_size: int, seed: int
-) -> tf.data.Dataset:
-    blocks = shards.read_epoch(
-        split.shards.__getitem__,
-        split.counts,
-        part,
-        batch_size=batch_size,
-        seed=seed,
-        shuffle_buffer=SHUFFLE_BUFFER,
-        readers=tf.data.AUTOTUNE,
-    )
-    examples = blocks.map(untraced(lambda records, real: (*split.parse(records), real))).unbatch()
-    return pixel_batches(examples, size, batch_size // part.workers)
+@dataclasses.dataclass(frozen=True)
+class Decoded:
+    """A split as pixels, decoded anew on each pass. TrunkCache is its twin for the cached path."""
+
+    split: Split
+    size: int
+    scoring_batch: int = SCORING_BATCH
+    embed: Forward | None = None
+
+    def training_batches(self, part: Part, batch_size: int, seed: int) -> tf.data.Dataset:
+        blocks = shards.read_epoch(
+            self.split.shards.__getitem__,
+            self.split.counts,
+            part,
+            batch_size=batch_size,
+            seed=seed,
+            shuffle_buffer=SHUFFLE_BUFFER,
+            readers=tf.data.AUTOTUNE,
+        )
+        parsed = blocks.map(untraced(lambda records, real: (*self.split.parse(records), real)))
+        return pixel_batches(parsed.unbatch(), self.size, batch_size // part.workers)
+
+    def in_order(self, numbers: np.ndarray | None = None) -> tf.data.Dataset:
+        """Every photo, or those with these rising numbers."""
+        return pixel_batches(self.split.encoded(numbers), self.size, self.scoring_batch)
+
+    def embeddings(self) -> np.ndarray:
+        assert self.embed is not None
+        batches = -(-len(self.split) // self.scoring_batch)
+        blocks = meter("Embedding", batches, "batches", iterable=self.embed(self.in_order()))
+        return np.concatenate([block for block, _, _ in blocks])

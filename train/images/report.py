@@ -12,6 +12,7 @@ from beam_jobs.dataset.csv_writer import write_csv
 from beam_jobs.images.decode import as_jpeg, stored_jpeg
 from train import classification, report
 from train.folder import PREDICTIONS, ModelFolder
+from train.images.splits import Split
 from train.report.classes import by_class
 from train.task import Scored
 
@@ -20,17 +21,32 @@ Recrops = Mapping[str, Mapping[int, int]]  # Split -> photo -> the training phot
 _SHOWN = 24
 _THUMBNAIL = 160
 # A model that has trained on a label, or is this sure against it, seldom disagrees without cause.
-_SUSPICIOUS = {"train": 0.5, "held out": 0.9}
+_FIRM_WHEN_TRAINED, _FIRM_WHEN_HELD_OUT = 0.5, 0.9
 
 
 @dataclasses.dataclass(frozen=True)
 class Viewed:
     """Photos, and what the model made of them."""
 
-    paths: Sequence[str] | np.ndarray
+    numbers: np.ndarray  # As `fetch` knows them.
+    paths: np.ndarray
     labels: np.ndarray
     logits: np.ndarray
     fetch: Callable[[Collection[int]], dict[int, bytes]]
+
+    @classmethod
+    def of(cls, split: Split, numbers: np.ndarray, logits: np.ndarray) -> "Viewed":
+        return cls(numbers, split.paths[numbers], split.labels[numbers], logits, split.fetch)
+
+    def scaled(self, scale: float) -> "Viewed":
+        return dataclasses.replace(self, logits=self.logits * scale)
+
+    def without(self, numbers: Collection[int]) -> "Viewed":
+        """Unless that would leave nothing to score."""
+        rows = ~np.isin(self.numbers, list(numbers))
+        columns = (self.numbers, self.paths, self.labels, self.logits)
+        kept, paths, labels, logits = (column[rows] for column in columns)
+        return Viewed(kept, paths, labels, logits, self.fetch) if rows.any() else self
 
     @property
     def guesses(self) -> np.ndarray:
@@ -41,87 +57,94 @@ class Viewed:
         return special.softmax(self.logits, 1).max(1)
 
 
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """What only a training run can show."""
+
+    split: Split
+    suspects: Viewed
+    batch_pixels: np.ndarray
+    batch_labels: np.ndarray
+
+
 def score_and_report(
     folder: ModelFolder,
     names: Sequence[str],
     scored: Mapping[str, Viewed],
-    *,
     recrops: Recrops,
-    train: Viewed | None = None,
-    batch: tuple[np.ndarray, np.ndarray] | None = None,
+    training: Training | None = None,
 ) -> Scored:
     """The last of `scored` is the headline."""
-    scores, pairs, doubted = {}, [], []
+    scores, mistakes, doubted = {}, [], []
     for split, viewed in scored.items():
-        own = recrops.get(split, {})
-        fresh = np.setdiff1d(np.arange(len(viewed.labels)), list(own))
-        # With nothing else to score, the count of re-crops is all that can be said against it.
-        fresh = fresh if len(fresh) else np.arange(len(viewed.labels))
-        scores[split] = classification.score(viewed.logits[fresh], viewed.labels[fresh])
+        fresh = viewed.without(recrops.get(split, ()))
+        scores[split] = classification.score(fresh.logits, fresh.labels)
         if split in recrops:
-            scores[split]["recrops_left_out"] = len(viewed.labels) - len(fresh)
+            scores[split]["recrops_left_out"] = len(viewed.labels) - len(fresh.labels)
             scores[split]["accuracy_with_recrops"] = float(np.mean(viewed.guesses == viewed.labels))
-        if train and own:
-            shown = list(own)[:_SHOWN]
-            originals = _cards(train, names, [own[number] for number in shown])
-            pairs += zip(_cards(viewed, names, shown), originals, strict=True)
-        doubted += _mistakes(viewed, names, _SUSPICIOUS["held out"])
-    if train:
-        doubted += _mistakes(train, names, _SUSPICIOUS["train"])
-    pixels, labels = batch or ((), ())
+        mistakes = _mistakes(viewed, names)
+        doubted += [card for card in mistakes if card["confidence"] >= _FIRM_WHEN_HELD_OUT]
+    pairs, batch = [], []
+    if training:
+        doubted += _mistakes(training.suspects, names, _FIRM_WHEN_TRAINED)
+        for split, viewed in scored.items():
+            shown = dict(list(recrops[split].items())[:_SHOWN])
+            sides = _pictures(viewed, list(shown)), _pictures(training.split, list(shown.values()))
+            pairs += list(zip(*sides, strict=True))
+        jpegs = map(as_jpeg, map(Image.fromarray, training.batch_pixels))
+        batch = list(zip(jpegs, np.take(names, training.batch_labels), strict=True))
     page = report.render(
         __package__,
         "report.html",
         folder,
         scores,
-        classes=by_class(names, viewed.labels[fresh], viewed.guesses[fresh]),
-        mistakes=_mistakes(viewed, names),
+        classes=by_class(names, fresh.labels, fresh.guesses),
+        mistakes=mistakes,
         doubted=sorted(doubted, key=lambda card: -card["confidence"])[:_SHOWN],
         recrops=pairs,
-        batch=[
-            (as_jpeg(Image.fromarray(x)), names[y]) for x, y in zip(pixels, labels, strict=True)
-        ],
+        batch=batch,
     )
-    return Scored(
-        scores, page, {"recrops": {split: list(own.items()) for split, own in recrops.items()}}
-    )
+    listed = {split: list(own.items()) for split, own in recrops.items()}
+    return Scored(scores, page, {"recrops": listed})
 
 
 def write_predictions(
     folder: ModelFolder,
     names: Sequence[str],
     scored: Mapping[str, Viewed],
-    train: Viewed,
+    train: Split,
     recrops: Recrops,
 ) -> None:
     header = ("split", "path", "actual", "label", "confidence", "recrop_of")
-    rows = (
-        (split, path, names[label], names[guess], f"{confidence:.6f}", original)
-        for split, viewed in scored.items()
-        for number, (path, label, guess, confidence) in enumerate(
-            zip(viewed.paths, viewed.labels, viewed.guesses, viewed.confidence, strict=True)
-        )
-        for original in [train.paths[recrops[split][number]] if number in recrops[split] else ""]
-    )
+    rows = []
+    for split, own in scored.items():
+        originals = {number: train.paths[original] for number, original in recrops[split].items()}
+        columns = own.numbers, own.paths, own.labels, own.guesses, own.confidence
+        rows += [
+            (split, path, names[label], names[guess], f"{sure:.6f}", originals.get(number, ""))
+            for number, path, label, guess, sure in zip(*columns, strict=True)
+        ]
     write_csv(str(folder.path / PREDICTIONS), header, rows)
 
 
 def _mistakes(viewed: Viewed, names: Sequence[str], least: float = 0) -> list[dict[str, Any]]:
     """The most confident first."""
-    confidence = viewed.confidence
-    wrong = np.flatnonzero((viewed.guesses != viewed.labels) & (confidence >= least))
-    return _cards(viewed, names, wrong[np.argsort(-confidence[wrong])][:_SHOWN].tolist())
-
-
-def _cards(viewed: Viewed, names: Sequence[str], numbers: Sequence[int]) -> list[dict[str, Any]]:
-    images = viewed.fetch(numbers) if numbers else {}
+    guesses, confidence = viewed.guesses, viewed.confidence
+    wrong = np.flatnonzero((guesses != viewed.labels) & (confidence >= least))
+    rows = wrong[np.argsort(-confidence[wrong])][:_SHOWN]
+    images = viewed.fetch(viewed.numbers[rows].tolist())
     return [
         {
-            "jpeg": stored_jpeg(images[number], _THUMBNAIL),
-            "path": viewed.paths[number],
-            "label": names[viewed.labels[number]],
-            "guess": names[viewed.logits[number].argmax()],
-            "confidence": special.softmax(viewed.logits[number]).max(),
+            "jpeg": stored_jpeg(images[viewed.numbers[row]], _THUMBNAIL),
+            "path": viewed.paths[row],
+            "label": names[viewed.labels[row]],
+            "guess": names[guesses[row]],
+            "confidence": confidence[row],
         }
-        for number in numbers
+        for row in rows
     ]
+
+
+def _pictures(whole: Split | Viewed, numbers: Sequence[int]) -> list[dict[str, Any]]:
+    images = whole.fetch(numbers)
+    return [{"jpeg": stored_jpeg(images[n], _THUMBNAIL), "path": whole.paths[n]} for n in numbers]

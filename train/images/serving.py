@@ -1,6 +1,5 @@
 """What ingest does to a photo file, in TensorFlow's own operations, for a SavedModel."""
 
-import numpy as np
 import tensorflow as tf
 
 from beam_jobs.images.decode import QUALITY
@@ -8,7 +7,7 @@ from train.images import inputs
 
 _EXIF_SEARCH_BYTES = 8192
 # The directory entry of one short number with the orientation's tag, in either byte order.
-_ENTRIES = np.uint8([[1, 18, 0, 3, 0, 0, 0, 1], [18, 1, 3, 0, 1, 0, 0, 0]])
+_ENTRIES = [[1, 18, 0, 3, 0, 0, 0, 1], [18, 1, 3, 0, 1, 0, 0, 0]]
 
 
 def prepare(encoded: tf.Tensor, max_side: int, size: int) -> tf.Tensor:

@@ -2,21 +2,21 @@
 
 import dataclasses
 import hashlib
+import math
 from pathlib import Path
 from typing import Self
 
 from train.datasets import Dataset
-from train.settings import Settings, setting
+from train.settings import Settings, setting, within
 
 # A small dataset needs more epochs to take enough steps, and a large one needs few.
 WANTED_EXAMPLES = 7000
-EPOCH_RANGE = (2, 20)
+EPOCH_RANGE = (2, 12)
+STEPS_AN_EPOCH = 400
 
 
 @dataclasses.dataclass(frozen=True)
 class PhotoSettings(Settings):
-    batch_size: int = setting(16)
-    learning_rate: float = setting(1.5e-4)
     weight_decay: float = setting(0.02)
     dropout: float = setting(0.2)
     label_smoothing: float = setting(0.1)
@@ -25,20 +25,26 @@ class PhotoSettings(Settings):
     )
 
     image_size: int = setting(168, "The side of the square that the model sees.", low=8, high=2048)
-    tuned_blocks: int = setting(2, "How many last blocks train. 0 is none, -1 all.", low=-1)
-    skipped_blocks: int = setting(1, "DINOv2: how many last blocks to leave out altogether.")
+    tuned_blocks: int = setting(3, "How many last blocks train. 0 is none, -1 all.", low=-1)
     token_share: float = setting(
         0.33, "DINOv2: the share of patches that tuned blocks see in training.", low=0.01, high=1
     )
     head_boost: float = setting(20.0, "How many times faster than the backbone the head learns.")
     augment: bool = setting(False, "Changes each photo anew each epoch, so nothing is cached.")
     flip: bool = setting(True, "Whether left and right may be swapped.")
-    sync_batch_norm: bool = setting(False, "BatchNorm sees the whole batch, not a device's share.")
+    sync_batch_norm: bool = setting(True, "BatchNorm sees the whole batch, not a device's share.")
 
     def suited_to(self, dataset: Dataset) -> Self:
-        fewest, most = EPOCH_RANGE
-        epochs = min(most, max(fewest, round(WANTED_EXAMPLES / dataset.count("train"))))
-        return dataclasses.replace(self, epochs=self.epochs or epochs)
+        photos = dataset.count("train")
+        # Few photos are learnt best in many small steps. With many, larger ones are quicker.
+        batch_size = self.batch_size or 2 ** within(math.log2(photos / STEPS_AN_EPOCH), 3, 5)
+        return self._filled(
+            {
+                "epochs": within(WANTED_EXAMPLES / photos, *EPOCH_RANGE),
+                "batch_size": batch_size,
+                "learning_rate": round(1e-4 * math.sqrt(batch_size / 8), 6),
+            }
+        )
 
     def outside_files(self) -> str:
         digest = hashlib.sha256()

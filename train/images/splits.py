@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import numpy as np
 import tensorflow as tf
@@ -39,15 +39,7 @@ class Split:
     @functools.cached_property
     def shards(self) -> list[tf.data.Dataset]:
         """Serialized records."""
-
-        def only(records: tf.data.Dataset, kept: np.ndarray) -> tf.data.Dataset:
-            marked = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(kept))
-            return marked.filter(untraced(lambda _, keep: keep)).map(untraced(lambda r, _: r))
-
-        opened = map(tf.data.TFRecordDataset, self.files)
-        return [
-            r if kept.all() else only(r, kept) for r, kept in zip(opened, self.kept, strict=True)
-        ]
+        return list(map(_only, map(tf.data.TFRecordDataset, self.files), self.kept))
 
     def parse(self, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Encoded images and labels."""
@@ -59,20 +51,33 @@ class Split:
         parsed = tf.io.parse_example(records, spec)
         return parsed[image], parsed[label]
 
-    def encoded(self, shards: Iterable[int] | None = None) -> tf.data.Dataset:
-        """(encoded image, label) for each photo, in order."""
-        own = self.shards if shards is None else [self.shards[shard] for shard in shards]
-        records = tf.data.Dataset.from_tensor_slices(own).flat_map(untraced(lambda shard: shard))
+    def encoded(self, numbers: np.ndarray | None = None) -> tf.data.Dataset:
+        """(encoded image, label) of each photo, or of those with these numbers, in order."""
+        wanted = np.zeros(len(self), bool)
+        wanted[slice(None) if numbers is None else numbers] = True
+        by_shard = np.split(wanted, np.cumsum(self.counts)[:-1])
+        files, masks = [], []
+        for file, kept, own in zip(self.files, self.kept, by_shard, strict=True):
+            if own.any():
+                files.append(file)
+                masks.append(kept.copy())
+                masks[-1][kept] = own
+        records = _only(tf.data.TFRecordDataset(files), np.concatenate(masks))
         return records.batch(64).map(untraced(self.parse)).unbatch()
 
     def fetch(self, numbers: Collection[int]) -> dict[int, bytes]:
         """The encoded images of some photos."""
-        wanted = np.zeros(len(self), bool)
-        wanted[list(numbers)] = True
-        images = (
-            image for block, _ in self.encoded().batch(256).as_numpy_iterator() for image in block
-        )
-        return {number: image for number, image in enumerate(images) if wanted[number]}
+        rising = np.unique(list(numbers))
+        blocks = self.encoded(rising).batch(256).as_numpy_iterator() if len(rising) else ()
+        images = (image for block, _ in blocks for image in block)
+        return dict(zip(rising.tolist(), images, strict=True))
+
+
+def _only(records: tf.data.Dataset, kept: np.ndarray) -> tf.data.Dataset:
+    if kept.all():
+        return records
+    marked = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(kept))
+    return marked.filter(untraced(lambda _, keep: keep)).map(untraced(lambda record, _: record))
 
 
 def open_splits(dataset: Dataset) -> dict[str, Split]:

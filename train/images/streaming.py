@@ -1,9 +1,7 @@
 """Photo files through a trained model, in flat memory, decoded as ingest decodes them."""
 
-import collections
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -11,6 +9,7 @@ import tensorflow as tf
 
 from beam_jobs.dataset.cores import cores
 from beam_jobs.images.decode import UnreadablePhoto, stored_jpeg
+from train.ahead import map_ahead
 from train.engine import devices
 from train.images import inputs
 
@@ -46,11 +45,5 @@ def classify(model: keras.Model, max_side: int, reads: Iterable[Read]) -> Iterat
     # Whole batches run side by side, so that the model is busy while others decode.
     threads = cores() if devices.has_gpu() else min(cores(), 8) + 1
     rest = iter(reads)
-    pending: collections.deque[Future] = collections.deque()
-    with ThreadPoolExecutor(threads) as pool:
-        while batch := list(itertools.islice(rest, inputs.SCORING_BATCH)):
-            pending.append(pool.submit(run, batch))
-            if len(pending) > threads:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
+    batches = iter(lambda: list(itertools.islice(rest, inputs.SCORING_BATCH)), [])
+    return itertools.chain.from_iterable(map_ahead(run, batches, threads))

@@ -65,43 +65,57 @@ class Patches(_Ported):
 
 @keras.saving.register_keras_serializable(PACKAGE)
 class Block(_Ported):
-    """Attention, then a two-layer perceptron. A frozen block has its gains folded into kernels."""
+    """Attention, then a two-layer perceptron. A frozen block has its gains folded into kernels.
 
-    def __init__(self, shapes: dict[str, Any], heads: int, **kwargs: Any) -> None:
+    The `last` block works out only two tokens, which saves four fifths of its cost: the class
+    token, and one that starts as the mean of the others.
+    """
+
+    def __init__(self, shapes: dict[str, Any], heads: int, last: bool, **kwargs: Any) -> None:
         super().__init__(shapes, **kwargs)
-        self.heads = heads
+        self.heads, self.last = heads, last
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
-        _, count, width = tokens.shape
+        width = tokens.shape[-1]
+
+        def norm(name: str, values: tf.Tensor) -> tf.Tensor:
+            if f"{name}_gain" not in self.own:
+                return normalize(values)
+            return normalize(values) * self._weight(f"{name}_gain") + self._weight(f"{name}_shift")
+
+        def heads(name: str, values: tf.Tensor) -> tf.Tensor:
+            shape = (-1, values.shape[1], self.heads, width // self.heads)
+            return tf.transpose(tf.reshape(self._dense(name, values), shape), (0, 2, 1, 3))
+
+        context = asking = norm("attention", tokens)
+        if self.last:
+            tokens = tf.stack([tokens[:, 0], tf.reduce_mean(tokens[:, 1:], 1)], 1)
+            asking = norm("attention", tokens)
+        scores = tf.matmul(heads("query", asking), heads("key", context), transpose_b=True)
+        attended = tf.nn.softmax(scores * (width // self.heads) ** -0.5) @ heads("value", context)
         flat = tf.reshape(tokens, (-1, width))
-        parts = tf.reshape(
-            self._dense("qkv", normalize(flat)), (-1, count, 3 * self.heads, width // self.heads)
-        )
-        queries, keys, values = tf.split(tf.transpose(parts, (0, 2, 1, 3)), 3, axis=1)
-        scores = tf.matmul(queries, keys, transpose_b=True) * (width // self.heads) ** -0.5
-        attended = tf.nn.softmax(scores) @ values
-        flat += self._dense("mix", tf.reshape(tf.transpose(attended, (0, 2, 1, 3)), (-1, width)))
-        flat += self._dense("down", _gelu(self._dense("up", normalize(flat))))
-        return tf.reshape(flat, (-1, count, width))
+        flat += self._dense("mix", tf.transpose(attended, (0, 2, 1, 3)))
+        flat += self._dense("down", _gelu(self._dense("up", norm("mlp", flat))))
+        return tf.reshape(flat, (-1, tokens.shape[1], width))
 
     def _dense(self, name: str, values: tf.Tensor) -> tf.Tensor:
-        if f"{name}_gain" in self.own:
-            values = values * self._weight(f"{name}_gain") + self._weight(f"{name}_shift")
-        values = tf.nn.bias_add(values @ self._weight(name), self._weight(f"{name}_bias"))
+        """Gives a row for each token, whatever the shape of `values`."""
+        kernel = self._weight(name)
+        values = tf.reshape(values, (-1, kernel.shape[0])) @ kernel
+        if f"{name}_bias" in self.own:
+            values = tf.nn.bias_add(values, self._weight(f"{name}_bias"))
         return values * self._weight(f"{name}_scale") if f"{name}_scale" in self.own else values
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return shape
+        return (shape[0], 2, shape[2]) if self.last else shape
 
 
 @keras.saving.register_keras_serializable(PACKAGE)
 class Pool(_Ported):
-    """The class token beside the mean of the others, after the backbone's last normalization."""
+    """The last block's two tokens side by side, after the backbone's last normalization."""
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
-        tokens = normalize(tokens)
-        pooled = tf.stack([tokens[:, 0], tf.reduce_mean(tokens[:, 1:], 1)], 1)
-        pooled = pooled * self._weight("gain") + self._weight("shift")
+        pooled = normalize(tokens) * self._weight("gain") + self._weight("shift")
         return tf.reshape(pooled, (-1, 2 * tokens.shape[-1]))
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:

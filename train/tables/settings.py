@@ -2,13 +2,13 @@
 
 import dataclasses
 import math
-from typing import Any, Self
+from typing import Self
 
 from beam_jobs.dataset.manifest import SPLITS
 from beam_jobs.errors import UserError
 from beam_jobs.tables.schema import QUANTILE_COUNT, Schema
 from train.datasets import Dataset
-from train.settings import Settings, setting
+from train.settings import Settings, setting, within
 
 # A small table needs more epochs to take enough steps, and a large one needs few.
 WANTED_EXAMPLES = 470_000
@@ -20,9 +20,6 @@ EMBEDDED_WIDTH = 384
 
 @dataclasses.dataclass(frozen=True)
 class TableSettings(Settings):
-    # `suited_to` fills in what is None.
-    batch_size: int = setting(None)
-    learning_rate: float = setting(None)
     weight_decay: float = setting(None)
     average_decay: float = setting(0.99)
     model: str = setting(
@@ -55,20 +52,12 @@ class TableSettings(Settings):
                 f"--class_weights and --label_smoothing are for classes, and {schema.target} is "
                 "a number. If it stands for classes, ingest with --task=classification."
             )
-        suited: dict[str, Any] = {
-            "batch_size": 2 ** _within(math.log2(rows) / 2, 4, 9),
+        suited = {
+            "epochs": within(WANTED_EXAMPLES / rows, *EPOCH_RANGE),
+            "batch_size": 2 ** within(math.log2(rows) / 2, 4, 9),
             "learning_rate": LEARNING_RATES[self.model],
             "weight_decay": 0.0 if self.model == "linear" else 0.1,
-            "bins": _within(math.sqrt(rows), 2, 128),
-            "embedding_size": _within(EMBEDDED_WIDTH / len(schema.features), 2, 16),
+            "bins": within(math.sqrt(rows), 2, 128),
+            "embedding_size": within(EMBEDDED_WIDTH / len(schema.features), 2, 16),
         }
-        return dataclasses.replace(
-            self,
-            epochs=self.epochs or _within(WANTED_EXAMPLES / rows, *EPOCH_RANGE),
-            hidden=",".join(map(str, self.widths)),
-            **{name: value for name, value in suited.items() if getattr(self, name) is None},
-        )
-
-
-def _within(value: float, low: int, high: int) -> int:
-    return min(high, max(low, round(value)))
+        return dataclasses.replace(self._filled(suited), hidden=",".join(map(str, self.widths)))

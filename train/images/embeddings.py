@@ -1,8 +1,4 @@
-"""Finds held-out photos that are re-crops of training photos, and so would flatter the score.
-
-Embeddings name the suspects. They cannot convict, since one pose in one studio looks alike
-whoever holds it, so each suspect is then laid over the photo and compared pixel by pixel.
-"""
+"""What the backbone's embeddings give away: re-cropped copies, and photos in the wrong class."""
 
 import io
 from collections.abc import Mapping
@@ -21,7 +17,11 @@ _BLOCK = 256
 def find_recrops(
     train: Split, train_embeddings: np.ndarray, held_out: Split, embeddings: np.ndarray
 ) -> dict[int, int]:
-    """Photo of `held_out` -> the photo of `train` that it re-crops."""
+    """Photo of `held_out` -> the photo of `train` that it re-crops.
+
+    Embeddings name the suspects. They cannot convict, since one pose in one studio looks alike
+    whoever holds it, so each suspect is then laid over the photo and compared pixel by pixel.
+    """
     centre = train_embeddings.mean(0)
     known, asked = (_unit(values - centre) for values in (train_embeddings, embeddings))
     count = min(SUSPECTS, len(train))
@@ -40,6 +40,18 @@ def find_recrops(
         for row in np.flatnonzero((errors.min(1) < MAX_ERROR) & compare.has_texture(block)):
             found[start + int(row)] = int(named[row, errors[row].argmin()])
     return found
+
+
+def strays(embeddings: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """The rising numbers of the photos that lie nearest another class, compared with their own."""
+    directions = _unit(embeddings - embeddings.mean(0))
+    sums = np.zeros((labels.max() + 1, directions.shape[1]), np.float32)
+    np.add.at(sums, labels, directions)
+    own = np.einsum("ij,ij->i", directions, _unit(sums[labels] - directions))
+    blocks = np.array_split(directions, -(-len(labels) // _BLOCK))
+    centres = _unit(sums).T
+    nearest = np.concatenate([(block @ centres).max(1) for block in blocks])
+    return np.sort(np.argsort(own - nearest)[:count])
 
 
 def _unit(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Times each feature beside its peers. See docs/benchmarks.md."""

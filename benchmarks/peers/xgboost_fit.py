@@ -1,0 +1,45 @@
+"""XGBoost with early stopping, on numeric CSV files.
+
+Usage: python xgboost_fit.py FOLDER TARGET
+Files named for train, valid and test keep those splits. Otherwise rows are split 80/10/10.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import xgboost
+
+folder, target = Path(sys.argv[1]), sys.argv[2]
+
+
+def read(pattern: str) -> pa.Table:
+    return pa.concat_tables(map(pyarrow.csv.read_csv, sorted(folder.glob(pattern))))
+
+
+def arrays(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    return np.stack(table.drop_columns(target).columns, axis=1), table[target].to_numpy()
+
+
+if any(folder.glob("*valid*.csv")):
+    splits = [read(f"*{name}*.csv") for name in ("train", "valid", "test")]
+else:
+    rows = read("*.csv")
+    order = np.random.default_rng(0).permutation(len(rows))
+    splits = map(rows.take, np.split(order, [len(rows) * 8 // 10, len(rows) * 9 // 10]))
+train, validation, (inputs, answers) = map(arrays, splits)
+model = xgboost.XGBRegressor(
+    n_estimators=5000,
+    learning_rate=0.03,
+    max_depth=8,
+    subsample=0.8,
+    colsample_bytree=0.8,
+    early_stopping_rounds=50,
+)
+model.fit(*train, eval_set=[validation], verbose=False)
+print(
+    json.dumps({"rmse": round(float(np.sqrt(np.mean((model.predict(inputs) - answers) ** 2))), 4)})
+)

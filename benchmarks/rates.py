@@ -1,0 +1,119 @@
+"""Steady rates, which leave start-up out. Each prints {"rate": examples a second}.
+
+Usage: python -m benchmarks.rates FUNCTION ARGUMENT...
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from train import datasets
+from train.engine import Part, Trainer, create_strategy
+from train.folder import ModelFolder
+from train.images import inputs
+from train.images.model import load_model
+from train.images.splits import open_splits
+
+BATCH = 32
+LEAST_SECONDS = 3
+
+
+def _rate(one_pass: Callable[[], int]) -> float:
+    one_pass()  # Traces and compiles.
+    started, count = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - started) < LEAST_SECONDS:
+        count += one_pass()
+    return count / seconds
+
+
+def photo_reader(data_dir: str) -> float:
+    train = open_splits(datasets.open_dataset(data_dir, "photos"))["train"]
+    batches = inputs.Decoded(train, 224).training_batches(Part(), BATCH, seed=0).prefetch(2)
+    return _rate(lambda: sum(len(pixels) for pixels, _, _ in batches))
+
+
+def keras_folder_loader(photos: str) -> float:
+    batches = keras.utils.image_dataset_from_directory(photos, image_size=(224, 224))
+    return _rate(lambda: sum(len(pixels) for pixels, _ in batches))
+
+
+def bare_forward(model_dir: str) -> float:
+    model = load_model(ModelFolder(model_dir))
+    pixels = tf.zeros((inputs.SCORING_BATCH, *model.input_shape[1:]), tf.uint8)
+    forward = tf.function(model)
+    return _rate(lambda: len(forward(pixels).numpy()))
+
+
+def _problem(size: str) -> tuple[keras.Model, tf.data.Dataset]:
+    layers = keras.layers
+    if size == "small":
+        shape, count, body = (8,), 1000 * BATCH, [layers.Dense(30, "relu")]
+    else:
+        convolutions = [layers.Conv2D(width, 3, 2, activation="relu") for width in (64, 128, 256)]
+        shape, count = (96, 96, 3), 20 * BATCH
+        body = [*convolutions, layers.Flatten(), layers.Dense(256, "relu")]
+    random = np.random.default_rng(0)
+    rows = random.random((count, *shape), np.float32), random.random((count, 1), np.float32)
+    model = keras.Sequential([keras.Input(shape), *body, layers.Dense(1)])
+    return model, tf.data.Dataset.from_tensor_slices(rows).batch(BATCH).cache()
+
+
+def engine(size: str) -> float:
+    options = {"steps_per_call": 100, "xla": True} if size == "small" else {}
+    with create_strategy().scope():
+        model, batches = _problem(size)
+        loss = keras.losses.mean_squared_error
+        trainer = Trainer(model, loss, keras.optimizers.Adam(), batch_size=BATCH, **options)
+
+    def epoch() -> int:
+        trainer.train(batches, trainer.progress.epoch + 1)
+        return len(batches) * BATCH
+
+    return _rate(epoch)
+
+
+def _fit_rate(model: keras.Model, batches: tf.data.Dataset, **options: object) -> float:
+    model.compile(keras.optimizers.Adam(), "mse", **options)
+
+    def epoch() -> int:
+        before = int(model.optimizer.iterations)
+        model.fit(batches, verbose=0)
+        return (int(model.optimizer.iterations) - before) * BATCH
+
+    return _rate(epoch)
+
+
+def keras_fit(size: str) -> float:
+    return _fit_rate(*_problem(size))
+
+
+def keras_fit_tuned(size: str) -> float:
+    """With the two settings that the engine has for a small model."""
+    return _fit_rate(*_problem(size), steps_per_execution=100, jit_compile=True)
+
+
+def keras_fit_on_csv(folder: str) -> float:
+    """The tutorials' reader: interleaved files, and decode_csv for each line."""
+    paths = sorted(map(str, Path(folder).glob("*.csv")))
+    width = Path(paths[0]).read_text().partition("\n")[0].count(",")
+
+    def parse(line: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        *values, target = tf.io.decode_csv(line, [0.0] * (width + 1))
+        return tf.stack(values), target[None]
+
+    lines = tf.data.Dataset.from_tensor_slices(paths).interleave(
+        lambda path: tf.data.TextLineDataset(path).skip(1), 5, num_parallel_calls=tf.data.AUTOTUNE
+    )
+    batches = lines.take(100_000).shuffle(10_000).map(parse, tf.data.AUTOTUNE).batch(BATCH)
+    layers = [keras.Input((width,)), keras.layers.Dense(30, "relu"), keras.layers.Dense(1)]
+    return _fit_rate(keras.Sequential(layers), batches.prefetch(1))
+
+
+if __name__ == "__main__":
+    print(json.dumps({"rate": globals()[sys.argv[1]](*sys.argv[2:])}))
