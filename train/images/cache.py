@@ -26,6 +26,9 @@ class TrunkCache:
     def __init__(self, photos: Decoded, trunk: keras.Model, forward: Forward) -> None:
         self._photos, self._split, self._forward = photos, photos.split, forward
         count, shape = len(photos.split), trunk.output_shape[1:]
+        # Leaving copies out made the shards uneven. These are even, and nearly the same photos.
+        self._shards = np.array_split(np.arange(count), len(photos.split.files))
+        self.counts = list(map(len, self._shards))
         self._filled = np.zeros(count, bool)
         self._filling = threading.Lock()
         self._means = np.zeros((count, shape[-1]), np.float32)
@@ -41,8 +44,8 @@ class TrunkCache:
 
     def fill(self, part: Part | None = None, shown: bool = False) -> None:
         """Runs the trunk on those of the worker's photos that it has not yet seen."""
-        own = shards.own_shards(len(self._split.files), part or Part())
-        numbers = np.concatenate([np.array(self._split.numbers(shard), int) for shard in own])
+        own = shards.own_shards(len(self._shards), part or Part())
+        numbers = np.concatenate([self._shards[shard] for shard in own])
         with self._filling:
             if not len(missing := numbers[~self._filled[numbers]]):
                 return
@@ -57,10 +60,9 @@ class TrunkCache:
 
     def training_batches(self, part: Part, batch_size: int, seed: int) -> tf.data.Dataset:
         def open_shard(shard: int) -> tf.data.Dataset:
-            numbers = self._split.numbers(shard)
-            return tf.data.Dataset.range(numbers.start, numbers.stop)
+            return tf.data.Dataset.from_tensor_slices(self._shards[shard])
 
-        counts = self._split.counts
+        counts = self.counts
         blocks = shards.read_epoch(
             open_shard, counts, part, batch_size=batch_size, seed=seed, shuffle_buffer=sum(counts)
         )

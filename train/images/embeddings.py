@@ -1,17 +1,23 @@
 """What the backbone's embeddings give away: re-cropped copies, and photos in the wrong class."""
 
 import io
-from collections.abc import Mapping
 
 import numpy as np
 from PIL import Image
 
+from beam_jobs.dataset.cores import cores
 from beam_jobs.images import compare, sketch
+from train.ahead import map_ahead
 from train.images.splits import Split
 
 SUSPECTS = 3
-MAX_ERROR = 0.04
-_BLOCK = 256
+MAX_ERROR = 0.03
+_BLOCK = 128
+_WINDOWS = [
+    (0, 0, 1, 1),
+    (0.15, 0.15, 0.85, 0.85),
+    *((left, top, left + 0.75, top + 0.75) for left in (0, 0.25) for top in (0, 0.25)),
+]
 
 
 def find_recrops(
@@ -22,24 +28,28 @@ def find_recrops(
     Embeddings name the suspects. They cannot convict, since one pose in one studio looks alike
     whoever holds it, so each suspect is then laid over the photo and compared pixel by pixel.
     """
-    centre = train_embeddings.mean(0)
-    known, asked = (_unit(values - centre) for values in (train_embeddings, embeddings))
+    centre, spread = train_embeddings.mean(0), train_embeddings.std(0) + 1e-6
+    known, asked = (_unit((values - centre) / spread) for values in (train_embeddings, embeddings))
     count = min(SUSPECTS, len(train))
-    suspects = np.concatenate(
-        [
-            np.argpartition(-asked[start : start + _BLOCK] @ known.T, count - 1)[:, :count]
-            for start in range(0, len(asked), _BLOCK)
-        ]
-    )
-    originals = _sketches(train.fetch(set(suspects.ravel().tolist())), len(train))
-    own = _sketches(held_out.fetch(range(len(held_out))), len(held_out))
-    found = {}
-    for start in range(0, len(own), _BLOCK):
-        block, named = own[start : start + _BLOCK], suspects[start : start + _BLOCK]
-        errors = np.stack([compare.recrop_error(block, originals[column]) for column in named.T], 1)
-        for row in np.flatnonzero((errors.min(1) < MAX_ERROR) & compare.has_texture(block)):
-            found[start + int(row)] = int(named[row, errors[row].argmin()])
-    return found
+    blocks = np.array_split(np.arange(len(asked)), -(-len(asked) // _BLOCK))
+    suspects = np.concatenate([np.argsort(-asked[rows] @ known.T)[:, :count] for rows in blocks])
+    originals, photos = train.fetch(suspects.ravel().tolist()), held_out.fetch(range(len(asked)))
+
+    def convicted(rows: np.ndarray) -> dict[int, int]:
+        own = np.stack([_views(photos[row]) for row in rows])
+        errors = np.ones((len(rows), count))
+        for place, column in enumerate(suspects[rows].T):
+            other = np.stack([_views(originals[number]) for number in column])
+            for view in range(len(_WINDOWS)):
+                for pair in ((own[:, 0], other[:, view]), (other[:, 0], own[:, view])):
+                    errors[:, place] = np.minimum(errors[:, place], compare.recrop_error(*pair))
+        # Before one backdrop all the suspects fit well, and a copy must fit far better.
+        limits = np.minimum(MAX_ERROR, errors.max(1) / 4)
+        guilty = (errors.min(1) < limits) & compare.has_texture(own[:, 0])
+        named = suspects[rows, errors.argmin(1)]
+        return dict(zip(rows[guilty].tolist(), named[guilty].tolist(), strict=True))
+
+    return dict(pair for found in map_ahead(convicted, blocks, cores()) for pair in found.items())
 
 
 def strays(embeddings: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
@@ -58,8 +68,10 @@ def _unit(values: np.ndarray) -> np.ndarray:
     return values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-9)
 
 
-def _sketches(images: Mapping[int, bytes], count: int) -> np.ndarray:
-    photos = (Image.open(io.BytesIO(image)).convert("RGB") for image in images.values())
-    sketches = np.zeros(count, sketch.SKETCH)
-    sketches[list(images)] = sketch.sketch([sketch.thumbnail(photo) for photo in photos])
-    return sketches
+def _views(image: bytes) -> np.ndarray:
+    """Sketches of the photo's windows, since aligning only finds a crop that starts out close."""
+    photo = Image.open(io.BytesIO(image))
+    photo.draft("RGB", (2 * sketch.SIDE, 2 * sketch.SIDE))
+    photo = photo.convert("RGB")
+    boxes = np.multiply(_WINDOWS, photo.size * 2).round()
+    return sketch.sketch([sketch.thumbnail(photo.crop(tuple(box))) for box in boxes])

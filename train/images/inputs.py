@@ -46,10 +46,14 @@ class Decoded:
     scoring_batch: int = SCORING_BATCH
     embed: Forward | None = None
 
+    @property
+    def counts(self) -> list[int]:
+        return self.split.counts
+
     def training_batches(self, part: Part, batch_size: int, seed: int) -> tf.data.Dataset:
         blocks = shards.read_epoch(
             self.split.shards.__getitem__,
-            self.split.counts,
+            self.counts,
             part,
             batch_size=batch_size,
             seed=seed,

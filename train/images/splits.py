@@ -32,10 +32,6 @@ class Split:
     def counts(self) -> list[int]:
         return [int(kept.sum()) for kept in self.kept]
 
-    def numbers(self, shard: int) -> range:
-        start = sum(self.counts[:shard])
-        return range(start, start + self.counts[shard])
-
     @functools.cached_property
     def shards(self) -> list[tf.data.Dataset]:
         """Serialized records."""

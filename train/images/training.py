@@ -38,7 +38,6 @@ class Job:
         counts = np.bincount(train.labels, minlength=len(self._names))
         self.loss = classification.create_loss(settings, self._names, counts)
         self.metrics = {"accuracy": classification.accuracy}
-        self.steps_per_epoch = shards.steps_per_epoch(train.counts, settings.batch_size)
 
         self._parts = parts = build_parts(settings, len(self._names))
         self._augment = [Augment(settings.flip)] if settings.augment else []
@@ -57,6 +56,8 @@ class Job:
             }
             layers = [parts.pixels(), *self._augment, *body]
         self.model = keras.Sequential([*layers, parts.head])
+        in_shards = self._sources["train"].counts
+        self.steps_per_epoch = shards.steps_per_epoch(in_shards, settings.batch_size)
         self.validation = functools.cache(self._sources["validation"].in_order)
 
     def batches(self, part: Part) -> tf.data.Dataset:

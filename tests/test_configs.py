@@ -1,0 +1,40 @@
+import dataclasses
+from pathlib import Path
+
+import pytest
+from absl import flags
+from absl.testing import flagsaver
+
+import train.main  # Defines the flags.
+from train import flags as setting_flags
+
+CONFIGS = Path(train.main.__file__).with_name("configs")
+
+
+def settings(name):
+    kind = "table" if name.startswith("housing") else "images"
+    with flagsaver.flagsaver():
+        flags.FLAGS(["train", "--model_dir=m", f"--flagfile={CONFIGS / name}.cfg"])
+        found = setting_flags.settings_for(kind, setting_flags.given())
+    return found, type(found)()
+
+
+@pytest.mark.parametrize("name", ["yoga", "housing"])
+def test_the_plain_flagfiles_are_the_defaults(name):
+    found, defaults = settings(name)
+    assert found == defaults
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("yoga_best", {"augment": True, "flip": True}),
+        ("yoga_multi_gpu", {"augment": True, "tuned_blocks": -1}),
+        ("yoga_efficientnet", {"dropout": 0.5}),
+        ("housing_best", {"model": "tabm"}),
+    ],
+)
+def test_the_other_flagfiles_parse(name, expected):
+    found, defaults = settings(name)
+    assert found != defaults
+    assert expected.items() <= dataclasses.asdict(found).items()
