@@ -15,7 +15,7 @@ def test_the_wheel_holds_every_file_of_the_packages(tmp_path):
     expected = {path.relative_to(source).as_posix() for path in source.rglob("*.*")}
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
-    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
+    command = [sys.executable, "-m", "build", "--wheel", "-o", tmp_path, source]
     subprocess.run(command, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")
     assert {

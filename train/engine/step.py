@@ -118,7 +118,8 @@ class TrainStep:
             sums = [a + b for a, b in zip(sums, values, strict=True)] if sums else values
 
         if replicas > 1:
-            statistics = [tf.convert_to_tensor(variable) for variable in self._statistics]
+            # A collective needs its input on a named device, which a bare read is not.
+            statistics = [tf.identity(tf.convert_to_tensor(v)) for v in self._statistics]
             reduced = context.all_reduce("SUM", sums + statistics)
             for variable, total in zip(self._statistics, reduced[len(sums) :], strict=True):
                 variable.assign(total / replicas)
