@@ -32,4 +32,4 @@ $(BIN)/uv:
 
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile setup.py --extra dev --extra gcp --extra litert --extra onnx \
-		--python $(BIN)/python --no-header --no-annotate --quiet -o constraints.txt
+		--universal --python-version 3.11 --no-header --no-annotate --quiet -o constraints.txt

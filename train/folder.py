@@ -78,6 +78,8 @@ class ModelFolder:
                     "Choose another --model_dir."
                 )
             return False
+        if not (self.path / MODEL).exists() and not list(self.path.glob(f"{CHECKPOINTS}/step-*")):
+            return False  # That run failed before it had anything to lose.
         if differences := _differences(present, wanted):
             raise UserError(
                 f"{self.path} holds another run:\n  "

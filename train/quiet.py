@@ -31,6 +31,7 @@ def import_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     # The import makes a million lasting objects, which the collector would walk again and again.
     gc.disable()
     with silenced():

@@ -1,5 +1,5 @@
 import io
-import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,10 +7,18 @@ import tensorflow as tf
 from PIL import Image
 
 from beam_jobs.images.decode import stored_jpeg
+from tests.docs import snippets
 from tests.images import drawn as scenes
-from train.exporting.formats import FORMATS
 from train.images import inputs, serving
 from train.images.export import export
+
+SAVED, PIXELS, LITERT, ONNX = snippets("docs/export.md", "Photos")
+FORMS = {
+    "saved_model": ("served/1", SAVED),
+    "litert": ("model.tflite", PIXELS + LITERT),
+    "litert_quantized": ("model.tflite", PIXELS + LITERT),
+    "onnx": ("model.onnx", PIXELS + ONNX),
+}
 
 
 def expected(trained, content):
@@ -18,21 +26,22 @@ def expected(trained, content):
     return tf.nn.softmax(trained.load_model()(pixels[None]))[0].numpy()
 
 
-def test_a_saved_model_turns_a_files_bytes_into_a_label(home, trained, tmp_path):
-    export(trained, "saved_model", str(tmp_path / "1"))
-    content = (home / "drawings" / "tree" / "0000.jpg").read_bytes()
-    answer = FORMATS["saved_model"].load(tmp_path / "1")({"images": [content]})
-    wanted = expected(trained, content)
-    np.testing.assert_allclose(answer["probabilities"][0], wanted, atol=0.01)
-    assert answer["label"][0].decode() == trained.trained().details["labels"][wanted.argmax()]
-
-
-@pytest.mark.parametrize("format", ["litert", "litert_quantized", "onnx"])
-def test_other_formats_take_pixels(home, trained, tmp_path, format):
-    export(trained, format, str(tmp_path / "model"))
-    side = json.loads((tmp_path / "model.json").read_text())
-    assert side["labels"] == trained.trained().details["labels"]
-    assert side["inputs"] == {"pixels": {"dtype": "uint8", "shape": [None, 28, 28, 3]}}
+@pytest.mark.parametrize("format", FORMS)
+def test_the_documented_snippets_give_the_trained_models_answer(
+    home, trained, tmp_path, monkeypatch, format
+):
+    monkeypatch.chdir(tmp_path)
+    Image.open(home / "drawings" / "tree" / "0000.jpg").resize((400, 300)).save("photo.jpg")
+    path, snippet = FORMS[format]
+    export(trained, format, path)
+    names = {}
+    exec(snippet, names)
+    found = (
+        names["outputs"]["probabilities"][0] if format == "saved_model" else names["probabilities"]
+    )
+    wanted = expected(trained, Path("photo.jpg").read_bytes())
+    np.testing.assert_allclose(found, wanted, atol=0.02)
+    assert names["label"] == trained.trained().details["labels"][np.argmax(found)]
 
 
 def exif(orientation, endian):

@@ -52,6 +52,12 @@ def test_a_finished_run_is_left_alone_and_another_is_refused(home, trained, tmp_
         tiny.train(home, tmp_path)
 
 
+def test_a_run_that_blew_up_at_once_can_be_tried_again_in_its_folder(home, tmp_path):
+    with pytest.raises(UserError, match="not finite at step"):
+        tiny.train(home, tmp_path, learning_rate=1e30)
+    assert tiny.train(home, tmp_path).trained().finished
+
+
 def test_raising_the_epochs_goes_on_unless_the_backbone_changed(home, tmp_path, capsys):
     backbone = shutil.copytree(home / "dinov2", tmp_path / "backbone")
     for epochs in (1, 2):

@@ -1,19 +1,17 @@
 """The snippets of docs/export.md give what train.predict gives."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.docs import snippets
 from tests.table_models import tables
 from train.tables.export import export
 from train.tables.prediction import predict
 
-PAGE = (Path(__file__).parents[2] / "docs/export.md").read_text(encoding="utf-8")
-SECTION = PAGE.partition("\n## Tables\n")[2].partition("\n## ")[0]
-SAVED, ARRAYS, LITERT, ONNX = re.findall(r"```python\n(.*?)```", SECTION, re.DOTALL)
+SAVED, ARRAYS, LITERT, ONNX = snippets("docs/export.md", "Tables")
 FORMS = {
     "saved_model": ("served/1", SAVED),
     "litert": ("model.tflite", ARRAYS + LITERT),

@@ -1,10 +1,9 @@
 """The outer loop: epochs, validation, the best weights, checkpoints."""
 
-import collections
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import keras
@@ -16,6 +15,7 @@ from beam_jobs.errors import UserError
 from train.engine import checkpoints, devices, feed, models, signals
 from train.engine.forward import Forward
 from train.engine.hooks import Epoch, Hook, Steps
+from train.engine.scores import Metrics, mean_scores
 from train.engine.step import TrainStep
 
 Data: TypeAlias = tf.data.Dataset | Callable[[feed.Part], tf.data.Dataset]
@@ -56,7 +56,7 @@ class Trainer:
         model: models.Model,
         loss: models.PerExample,
         optimizer: keras.Optimizer,
-        metrics: Mapping[str, models.PerExample | keras.Metric] | None = None,
+        metrics: Metrics | None = None,
         *,
         batch_size: int | None = None,
         steps_per_call: int = 1,
@@ -150,6 +150,8 @@ class Trainer:
                 for hook in hooks:
                     hook.after_epoch(epoch)
                 self._save()
+                if number := self._agree_on(max(received, default=0)):
+                    raise signals.stop(int(number))
 
         if self._best_weights:
             models.write(models.weights(self.model), self._best_weights)
@@ -158,25 +160,7 @@ class Trainer:
 
     def evaluate(self, data: tf.data.Dataset) -> dict[str, float]:
         """The loss and the metrics, over each example exactly once."""
-        stateful = {k: m for k, m in self._metrics.items() if isinstance(m, keras.Metric)}
-        functions = {"loss": self._loss} | {
-            name: metric for name, metric in self._metrics.items() if name not in stateful
-        }
-        for metric in stateful.values():
-            metric.reset_state()
-        sums: dict[str, float] = collections.defaultdict(float)
-        total_weight = 0.0
-        for outputs, labels, weights in self.forward(data):
-            total_weight += np.sum(weights, dtype=np.float64)
-            for name, function in functions.items():
-                values = models.per_example(function, labels, outputs)
-                sums[name] += np.sum(values * weights, dtype=np.float64)
-            for metric in stateful.values():
-                metric.update_state(labels, outputs, weights)
-        if not total_weight:
-            raise UserError("There are no examples to score.")
-        means = {name: float(total / total_weight) for name, total in sums.items()}
-        return means | {name: float(metric.result()) for name, metric in stateful.items()}
+        return mean_scores(self.forward(data), {"loss": self._loss, **self._metrics})
 
     def _prepare(self, sample_inputs: Callable[[], Any]) -> TrainStep:
         if self._step is None:

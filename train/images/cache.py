@@ -1,7 +1,6 @@
 """The frozen trunk's output for each photo, computed once. It lasts one run, so is never stale."""
 
 import math
-import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from train.engine import Part, shards
 from train.engine.feed import untraced
 from train.engine.forward import Forward
 from train.images.inputs import Decoded
+from train.images.rows import RowsOnDisk
 from train.images.splits import Split
 
 MAX_MEMORY_BYTES = 2**29
@@ -34,13 +34,9 @@ class TrunkCache:
         self._means = np.zeros((count, shape[-1]), np.float32)
         # Half-precision values come out widened, and lose nothing by being narrowed again.
         dtype = np.dtype(tf.as_dtype(trunk.layers[-1].compute_dtype).as_numpy_dtype)
-        self._values: np.ndarray
-        if count * math.prod(shape) * dtype.itemsize <= MAX_MEMORY_BYTES:
-            self._values = np.zeros((count, *shape), dtype)
-        else:
-            # The file has no name, so even a kill leaves nothing behind.
-            with tempfile.TemporaryFile() as file:
-                self._values = np.memmap(file, dtype, "w+", shape=(count, *shape))
+        is_small = count * math.prod(shape) * dtype.itemsize <= MAX_MEMORY_BYTES
+        self._values: np.ndarray | RowsOnDisk
+        self._values = (np.zeros if is_small else RowsOnDisk)((count, *shape), dtype)
 
     def fill(self, part: Part | None = None, shown: bool = False) -> None:
         """Runs the trunk on those of the worker's photos that it has not yet seen."""

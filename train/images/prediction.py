@@ -27,8 +27,12 @@ def predict(folder: ModelFolder, inputs: Sequence[str], output: str) -> None:
     paths = [path for input in inputs for path in _expand(input)]
     if not any(map(files.stat_file, paths)):
         raise UserError(f"There is no photo at {', '.join(inputs[:3])}.")
-    if files.stat_file(output) and not is_companion(output):
-        raise UserError(f"{output} exists, and is not a CSV file. Choose another --output.")
+    if file := files.stat_file(output):
+        with files.open_file(output) as present:
+            # A shell's glob after a bare --output would name a photo.
+            if file.size and not is_companion(output) and present.read(5) != b"path,":
+                raise UserError(f"{output} is not a CSV file. Choose another --output.")
+        paths = [path for path in paths if files.absolute(path) != files.absolute(output)]
     reads = (functools.partial(_read, path) for path in paths)
     results = classify(load_model(folder), details["max_side"], reads)
     names = details["labels"]

@@ -1,0 +1,62 @@
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.dataset import stored
+from tests.docs import ROOT, snippets
+from tests.table_models import tables
+
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+
+
+def commands(page):
+    """Each documented `python -m` command, as a module and its arguments."""
+    for block in snippets(page, language="sh"):
+        for line in block.replace("\\\n", " ").splitlines():
+            if "python -m " in line:
+                yield shlex.split(line.partition("python -m ")[2], comments=True)
+
+
+def test_every_documented_flag_and_flagfile_exists():
+    helps = {}
+    for module, *arguments in (command for page in PAGES for command in commands(page)):
+        if module not in helps:
+            line = [sys.executable, "-m", module, "--helpfull"]
+            helps[module] = subprocess.run(line, capture_output=True, text=True, cwd=ROOT).stdout
+        for name, _, value in (x[2:].partition("=") for x in arguments if x.startswith("--")):
+            assert re.search(rf"--(\[no\])?{name}:", helps[module]), (module, name)
+            assert name != "flagfile" or (ROOT / value).is_file()
+    assert len(helps) >= 6
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_python_api_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(snippets("docs/python-api.md")[0], names)
+    assert names["scores"]["mae"] < 0.15
+    assert (tmp_path / "run" / "history.csv").exists()
+
+
+def test_the_table_commands_run_as_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "data"))
+    for seed, name in enumerate(("houses.csv", "new.csv", "labelled.csv")):
+        tables.write(tmp_path / name, tables.messy_rows(200, seed=seed))
+    for command in [*commands("docs/table-models.md"), next(commands("docs/export.md"))]:
+        done = stored.command(*command, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+    assert (tmp_path / "data" / "houses" / "1.0.0" / "manifest.json").exists()
+    assert len(tables.read(tmp_path / "P.csv")) == 200
+    assert (tmp_path / "served" / "1" / "saved_model.pb").exists()
