@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from beam_jobs.dataset.csv_writer import write_csv
+from beam_jobs.dataset.files import open_file
 
 FILE_NAME = "rejected.csv"
 MAX_SHARE = 0.05
@@ -21,6 +22,15 @@ class Rejected(NamedTuple):
 
 def too_many(unusable: int, total: int) -> bool:
     return unusable > ALWAYS_TOLERATED and unusable > MAX_SHARE * total
+
+
+def is_ours(path: str) -> bool:
+    """The name is not enough: people keep a rejected.csv of their own beside an accepted.csv."""
+    if not path.endswith(f"/{FILE_NAME}"):
+        return False
+    header = ",".join(Rejected._fields).encode()
+    with open_file(path) as file:
+        return file.read(len(header)) == header
 
 
 def write_rejected(folder: str, rejected: Iterable[Rejected]) -> int:

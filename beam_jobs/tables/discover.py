@@ -4,7 +4,7 @@ import glob
 import re
 from pathlib import PurePosixPath
 
-from beam_jobs.dataset import files
+from beam_jobs.dataset import files, rejected
 from beam_jobs.errors import UserError
 
 _TABLE = re.compile(r"\.(csv|tsv)(\.gz)?(-\d+-of-\d+)?$", re.IGNORECASE)
@@ -23,8 +23,11 @@ def find_tables(input: str) -> tuple[str, list[files.File]]:
     else:
         found = [file for file in found if _TABLE.search(file.name)]
     found = [file for file in found if not files.is_clutter(file.name)]
-    # A dataset may be kept inside its own input, and Excel leaves ~$ files beside open ones.
-    found = [file for file in found if not re.search(r"(^|/)(rejected\.csv$|~\$)", file.name)]
+    # Excel leaves ~$ files beside open ones, and a dataset may be kept inside its own input.
+    found = [file for file in found if not re.search(r"(^|/)~\$", file.name)]
+    found = [
+        file for file in found if file.problem or not rejected.is_ours(f"{folder}/{file.name}")
+    ]
     if not found:
         raise UserError(f"There is no .csv or .tsv file at {input}.")
     for file in found:

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from beam_jobs.dataset.rejected import write_rejected
 from beam_jobs.errors import UserError
 from beam_jobs.tables import cells, text
 from beam_jobs.tables.discover import find_tables
@@ -113,11 +114,20 @@ def test_what_cannot_be_read_is_named(tmp_path, content, message):
         rows_of(tmp_path, content)
 
 
+@pytest.mark.parametrize("input", ["", "/*.csv"])
+def test_the_users_own_rejected_csv_is_data(tmp_path, input):
+    for name in ("accepted", "rejected"):
+        (tmp_path / f"{name}.csv").write_text(f"path,label\n1,{name}\n")
+    rows = [row["label"] for _, _, row in read_rows(f"{tmp_path}{input}")]
+    assert rows == ["accepted", "rejected"]
+
+
 def test_finding_files(tmp_path):
     folder = tmp_path / "odd [1]"
     for name in ("a.CSV", "b/c.tsv.gz", "README.md", "._a.csv", "~$a.csv", "d/rejected.csv"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
+    write_rejected(str(folder / "d"), [])
     assert [file.name for file in find_tables(str(folder))[1]] == ["a.CSV", "b/c.tsv.gz"]
     assert [file.name for file in find_tables(f"{tmp_path}/*/b/*")[1]] == ["odd [1]/b/c.tsv.gz"]
     with pytest.raises(UserError, match=r"no \.csv"):
