@@ -77,6 +77,19 @@ def test_a_missing_column_is_named_and_nothing_is_overwritten(regressor, tmp_pat
     assert read(tmp_path / "whole.csv") == [row]
 
 
+def test_only_earlier_predictions_are_replaced(regressor, classifier, tmp_path):
+    new = write(tmp_path / "new.csv", tables.messy_rows(1))
+    training = write(tmp_path / "training.csv", tables.messy_rows(3))
+    with pytest.raises(UserError, match="holds no predictions"):
+        predict(regressor, [new], training)
+    assert read(training) == list(tables.messy_rows(3))
+
+    (tmp_path / "p.csv").touch()
+    for folder in (regressor, classifier, regressor):
+        predict(folder, [new], str(tmp_path / "p.csv"))
+        assert ("confidence" in read(tmp_path / "p.csv")[0]) == (folder is classifier)
+
+
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.text('a1.e-+=@ ,"\r\n\té\xa0', max_size=4), min_size=1))
 def test_lines_are_those_of_the_shared_writer(cells):

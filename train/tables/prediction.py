@@ -1,5 +1,6 @@
 """Streams rows through a model into a CSV file."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,34 +9,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
 from scipy import special
-from tqdm import tqdm
 
 from beam_jobs.dataset import files
 from beam_jobs.dataset.csv_writer import as_text
+from beam_jobs.dataset.progress import meter
 from beam_jobs.errors import UserError
 from beam_jobs.tables.discover import find_tables
 from beam_jobs.tables.options import ReadOptions
 from beam_jobs.tables.schema import Schema
 from beam_jobs.tables.stream import Rows, RowStream
+from beam_jobs.tables.text import MAX_ROW_SIZE
 from train.files import replacing
 from train.folder import ModelFolder
 from train.tables.model import Predictor
 
 # Cells that need neither quotes nor an apostrophe. Nearly all do not, so Python sees only the rest.
 _PLAIN = r'^([[:alnum:]][^",\r\n]*|-[0-9.]+(e[+-]?[0-9]+)?|)$'
+_EARLIER_HEADER = re.compile(rb",(prediction|confidence(_\d)?),error\s*$")
 
 
 def predict(
     folder: ModelFolder, inputs: Sequence[str], output: str, options: ReadOptions | None = None
 ) -> None:
     schema = Schema.from_details(folder.trained().details)
-    path = _safe_output(output, inputs)
     stream = RowStream(inputs, schema, options)
+    path = _safe_output(output, inputs)
     predictor = Predictor(folder.load_model(), schema)
     added = ["prediction", *["confidence"] * bool(schema.class_names), "error"]
     count = failed = 0
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file, tqdm(desc="Predicting", unit=" rows", unit_scale=True) as bar:
+    with replacing(path) as file, meter("Predicting", None, "rows") as bar:
         file.write(_lines(pa.array([name]) for name in _header(stream.names, added)))
         for rows in stream:
             blank = pa.repeat("", len(rows))
@@ -57,6 +60,11 @@ def _safe_output(output: str, inputs: Sequence[str]) -> epath.Path:
     for folder, found in map(find_tables, inputs):
         if any(real(f"{folder}/{file.name}") == path for file in found):
             raise UserError(f"{output} is one of the inputs. Choose another --output.")
+    if files.stat_file(path):
+        with files.open_file(path) as earlier:
+            header = earlier.readline(MAX_ROW_SIZE)
+        if header and not _EARLIER_HEADER.search(header):
+            raise UserError(f"{output} exists, and holds no predictions. Choose another --output.")
     return epath.Path(path)
 
 
