@@ -8,6 +8,14 @@ class UserError(Exception):
     """Names a cause and its fix. Commands print it without a traceback."""
 
 
+class NeedsReadFlag(UserError):
+    """A table's file that a flag would settle. Commands without the flag show just `cause`."""
+
+    @property
+    def cause(self) -> str:
+        return str(self).partition("\n")[0]
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no choice is near."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)

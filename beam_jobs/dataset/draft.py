@@ -35,7 +35,7 @@ class Draft:
         self.name = epath.Path(path).parent.name
         if not re.fullmatch(r"[a-z][a-z0-9_]*", self.name):
             raise UserError(
-                f"TFDS cannot load a dataset named {self.name!r}. Give --name lower-case letters, "
+                f"TFDS cannot load a dataset named {self.name!r}. Use lower-case letters, "
                 "digits and underscores, starting with a letter."
             )
         self._remote = files.is_remote(str(path))
@@ -187,7 +187,7 @@ class Draft:
             if file.name not in ours and ("/" in file.name or not files.is_clutter(file.name)):
                 raise UserError(
                     f"{self.path} holds {file.name}, which this job did not write and will not "
-                    "replace. Move it away, or choose another --name or --data_dir."
+                    "replace. Move it away, or choose another dataset name or --data_dir."
                 )
 
     def _swap(self, draft: str) -> None:

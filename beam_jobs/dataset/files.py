@@ -28,7 +28,10 @@ def is_remote(path: str) -> bool:
 
 def absolute(path: str) -> str:
     """A path that means the same in any working directory."""
-    return path.rstrip("/") if is_remote(path) else os.path.abspath(Path(path).expanduser())  # noqa: PTH100
+    if is_remote(path):
+        return path.rstrip("/")
+    # Path.expanduser raises on a name such as "~1.jpg".
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
 
 
 def is_clutter(name: str) -> bool:

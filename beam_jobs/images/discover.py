@@ -6,13 +6,13 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from beam_jobs.dataset import files
 from beam_jobs.dataset.rejected import Rejected
 from beam_jobs.dataset.splits import split_mentioned, split_named
-from beam_jobs.errors import UserError
+from beam_jobs.errors import NeedsReadFlag, UserError
 from beam_jobs.images import archive, labels
 from beam_jobs.images.decode import UnreadablePhoto
 from beam_jobs.images.layout import Place, read_layout
@@ -156,8 +156,6 @@ def _from_tree(
 
 
 def _from_table(input: str) -> Found:
-    from beam_jobs.tables.read import read_rows
-
     found = Found()
     seen = set()
 
@@ -172,7 +170,7 @@ def _from_table(input: str) -> Found:
         )
         return (file or files.File("", 0, 0, f"no such file: {whole}"))._replace(name=whole)
 
-    for table, line, row in read_rows(input):
+    for table, line, row in _listed_rows(input):
         path, label, split = _cells(row, table)
         source = posixpath.basename(table)
         own = split_named(split) if split else split_mentioned(source)
@@ -184,7 +182,7 @@ def _from_table(input: str) -> Found:
             reason = f"split {split!r} is not train, validation or test"
             found.unusable.append(Rejected(path, line, reason))
         else:
-            beside = files.is_remote(path) or path.startswith("~")
+            beside = files.is_remote(path) or path.startswith("~/")
             whole = files.absolute(posixpath.join("" if beside else posixpath.dirname(table), path))
             if (whole, label, own) in seen:
                 found.ignored.append(Rejected(path, line, f"repeats an earlier row ({source})"))
@@ -193,6 +191,17 @@ def _from_table(input: str) -> Found:
             file = look_up(whole)
             found.photos.append(Photo(path, label, own, file, file.size, line=line))
     return found
+
+
+def _listed_rows(input: str) -> Iterator[tuple[str, int, dict[str, str]]]:
+    from beam_jobs.tables.read import read_rows
+
+    try:
+        yield from read_rows(input)
+    except NeedsReadFlag as error:  # This job has no such flags.
+        raise UserError(
+            f"{error.cause} Save the list as CSV in UTF-8, with the header path,label."
+        ) from error
 
 
 def _cells(row: dict[str, str], table: str) -> tuple[str, str, str]:

@@ -12,7 +12,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from beam_jobs.errors import UserError, did_you_mean
+from beam_jobs.errors import NeedsReadFlag, did_you_mean
 from beam_jobs.tables.options import ReadOptions
 from beam_jobs.tables.text import MAX_ROW_SIZE, open_text
 
@@ -66,8 +66,8 @@ def find_layout(path: str, options: ReadOptions, expected: Sequence[str] = ()) -
     with open_text(path, options.encoding) as file:
         lines = list(itertools.islice(iter(lambda: file.readline(MAX_ROW_SIZE), ""), _HEAD_LINES))
     if lines and "\0" in lines[0]:
-        raise UserError(
-            f"{path} is not {options.encoding} text. If it is UTF-16, pass --encoding=utf-16-le."
+        raise NeedsReadFlag(
+            f"{path} is not {options.encoding} text.\nIf it is UTF-16, pass --encoding=utf-16-le."
         )
     declared = re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0]) if lines else None
     if declared:
@@ -87,8 +87,8 @@ def find_layout(path: str, options: ReadOptions, expected: Sequence[str] = ()) -
             skip_lines, body = 0, rows
         header = list(options.header)
     elif data := _data_up_to_header(rows[: index + 1], expected, bool(named)):
-        raise UserError(
-            f"{path} seems to have no header: line {data.end_line} holds numbers, not names. "
+        raise NeedsReadFlag(
+            f"{path} seems to have no header: line {data.end_line} holds numbers, not names.\n"
             "Add one, or name the columns in order with --header=first,second,..."
         )
     width = _usual_width(body) if body else len(header)

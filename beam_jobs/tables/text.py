@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.dataset.files import open_file
-from beam_jobs.errors import UserError
+from beam_jobs.errors import NeedsReadFlag, UserError
 
 CHUNK_SIZE = 2 << 20
 MAX_ROW_SIZE = 16 << 20
@@ -46,8 +46,8 @@ def open_text(path: str, encoding: str) -> Iterator[TextIO]:
             encoding = next((_MARKS[mark] for mark in _MARKS if start.startswith(mark)), encoding)
             yield io.TextIOWrapper(stream, encoding, newline="")
     except UnicodeError as error:
-        raise UserError(
-            f"{path} is not {encoding} text. Name its encoding with --encoding, such as "
+        raise NeedsReadFlag(
+            f"{path} is not {encoding} text.\nName its encoding with --encoding, such as "
             "--encoding=cp1252 for Excel in Western Europe and the Americas."
         ) from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -134,6 +134,23 @@ def test_csv_shards_name_their_splits(tmp_path):
     assert places(found) == {"train": ("a", "train"), "test": ("a", "test")}
 
 
+def test_a_listed_name_may_start_with_a_tilde(tmp_path, monkeypatch):
+    write(tmp_path, {"~1.jpg": b"photo", "~list.csv": b"path,label\n~1.jpg,a\n"})
+    monkeypatch.chdir(tmp_path)
+    assert [photo.read() for photo in find_photos("~list.csv").photos] == [b"photo"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["path,label\n1,é\n".encode("cp1252"), "path,label\n".encode("utf-16-le"), b"a.jpg,3\nb.jpg,4"],
+)
+def test_an_unreadable_list_is_not_sent_to_flags_of_the_tables_job(tmp_path, content):
+    write(tmp_path, {"list.csv": content})
+    with pytest.raises(UserError, match="Save the list as CSV in UTF-8") as raised:
+        find_photos(str(tmp_path / "list.csv"))
+    assert " --" not in str(raised.value)
+
+
 def test_files_below(tmp_path):
     source = tree(tmp_path, "b", "a/1", "a/.hidden", ".git/x")
     assert files_below(source) == [f"{source}/a/1", f"{source}/b"]
