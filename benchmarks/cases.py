@@ -25,7 +25,7 @@ class Row:
     peer: Measured | None = None
 
 
-def _module(name: str, *arguments: object, **flags: object) -> Measured:
+def _module(name: str, /, *arguments: object, **flags: object) -> Measured:
     return measure(
         ["-m", name, *(f"--{flag}={value}" for flag, value in flags.items()), *arguments]
     )

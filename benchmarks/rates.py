@@ -3,8 +3,10 @@
 Usage: python -m benchmarks.rates FUNCTION ARGUMENT...
 """
 
+import contextlib
 import json
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -39,8 +41,14 @@ def photo_reader(data_dir: str) -> float:
 
 
 def keras_folder_loader(photos: str) -> float:
-    batches = keras.utils.image_dataset_from_directory(photos, image_size=(224, 224))
-    return _rate(lambda: sum(len(pixels) for pixels, _ in batches))
+    with tempfile.TemporaryDirectory() as folder:
+        # It stops at a file that TensorFlow cannot decode, so it gets only the others.
+        for number, path in enumerate(filter(Path.is_file, Path(photos).glob("*/*"))):
+            with contextlib.suppress(tf.errors.InvalidArgumentError):
+                tf.io.decode_image(path.read_bytes(), channels=3, expand_animations=False)
+                Path(folder, f"{number}.jpg").symlink_to(path.resolve())
+        batches = keras.utils.image_dataset_from_directory(folder, None, image_size=(224, 224))
+        return _rate(lambda: sum(map(len, batches)))
 
 
 def bare_forward(model_dir: str) -> float:

@@ -15,7 +15,8 @@ class Sine(keras.Layer):
         self.units = units
 
     def build(self, shape: tuple[int, ...]) -> None:
-        self.frequency = self.add_weight((shape[-1], self.units), keras.initializers.RandomNormal(0, 3))
+        spread = keras.initializers.RandomNormal(0, 3)
+        self.frequency = self.add_weight((shape[-1], self.units), spread)
         self.phase = self.add_weight((self.units,), keras.initializers.RandomUniform(-3, 3))
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:

@@ -15,6 +15,7 @@ import pytest
 from tests.dataset import stored
 from tests.photo_models import tiny
 from train.folder import ModelFolder
+from train.ingest import table_name
 
 EXACT = {"dropout": 0, "token_share": 1, "sync_batch_norm": True, "optimizer": "sgd"}
 
@@ -77,8 +78,9 @@ def test_the_demo_then_the_readme_commands_are_quiet_and_need_no_network(home, t
         ("train.main --model_dir=m --batch_size=0", "batch_size"),
         ("train.main --model_dir=m --flagfile=gone.cfg", "gone.cfg"),
         ("train.main --model_dir=m --data_dir=. --dataset=gone", "no dataset 'gone'"),
-        ("train.main --model_dir=m --input=. --target=y --tuned_blocks=1", "Drop --tuned_blocks"),
+        ("train.main --model_dir=m --input=t --target=y --tuned_blocks=1", "Drop --tuned_blocks"),
         ("train.main --model_dir=m --input=gone --data_dir=d", "does not exist"),
+        ("train.main --model_dir=m --input=. --target=y", "lies inside --input"),
         ("train.predict --model_dir=. photo.jpg", "not a model folder"),
         ("train.export --model_dir=. --output=x --format=tflite", "litert"),
     ],
@@ -88,6 +90,13 @@ def test_a_mistake_gets_a_few_lines_and_no_traceback(tmp_path, command, message)
     assert done.returncode == 1
     assert message in done.stderr and len(done.stderr.splitlines()) <= 4
     assert not (tmp_path / "m").exists()
+
+
+def test_tables_with_different_names_get_different_datasets():
+    inputs = ["a/Sales.2025.csv.gz", "a/sales.2026.csv", "a/2026/*.csv", "a/数据.csv", "a/表.csv"]
+    names = [table_name(input) for input in inputs]
+    assert names[:3] == ["sales_2025", "sales_2026", "table_2026"]
+    assert len(set(names)) == 5 and all(name.isidentifier() and name.isascii() for name in names)
 
 
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(home, tmp_path):

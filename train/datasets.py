@@ -8,6 +8,7 @@ from etils import epath
 
 from beam_jobs.dataset.manifest import SPLITS, dataset_path, read_manifest
 from beam_jobs.errors import UserError
+from train.files import children
 
 Kind = Literal["images", "table"]
 
@@ -27,13 +28,22 @@ class Dataset:
         return sum(self.shards.get(split, {}).values())
 
 
+def check_unchanged(dataset: Dataset) -> None:
+    """Shards are opened by path again and again, so an ingest in between would go unnoticed."""
+    if open_dataset(dataset.data_dir, dataset.name).fingerprint != dataset.fingerprint:
+        raise UserError(
+            f"{dataset.name} was replaced during the run, so its scores would be wrong. "
+            "Give each input a --dataset name of its own, and train in a new --model_dir."
+        )
+
+
 def data_root(data_dir: str | None) -> epath.Path:
     return dataset_path(data_dir, "any").parent.parent.resolve()
 
 
 def open_dataset(data_dir: str | None, name: str) -> Dataset:
     root = data_root(data_dir)
-    path = dataset_path(str(root), name)
+    path = dataset_path(str(root), name.partition(":")[0])  # Ours have but one version.
     if (manifest := read_manifest(path)) is None:
         return _open_foreign(root, name)
     for file, size in manifest.files.items():
@@ -49,14 +59,15 @@ def open_dataset(data_dir: str | None, name: str) -> Dataset:
 
 
 def is_prepared(data_dir: str | None, name: str) -> bool:
-    folder = data_root(data_dir) / name.partition(":")[0]
-    patterns = ("*/dataset_info.json", "*/*/dataset_info.json")
-    return folder.exists() and any(list(folder.glob(pattern)) for pattern in patterns)
+    below = children(data_root(data_dir) / name.partition(":")[0])
+    # Versions lie there, or a level further down if the dataset has configs.
+    versions = [*below, *(version for config in below for version in children(config))]
+    return any(children(version, "dataset_info.json") for version in versions)
 
 
 def _open_foreign(root: epath.Path, name: str) -> Dataset:
     if not is_prepared(str(root), name):
-        present = sorted(path.name for path in root.iterdir()) if root.is_dir() else []
+        present = [path.name for path in children(root)]
         raise UserError(
             f"There is no dataset {name!r} in {root}"
             + (f", which holds {', '.join(present[:10])}. " if present else ". ")

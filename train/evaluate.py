@@ -9,6 +9,7 @@ from beam_jobs import cli
 from beam_jobs.dataset.manifest import SPLITS
 from beam_jobs.errors import UserError
 from train import datasets, model_flags
+from train.files import children
 from train.folder import METRICS, REPORT, ModelFolder
 from train.task import print_scores, task_module
 
@@ -28,8 +29,10 @@ def main(arguments: list[str]) -> None:
         raise UserError(f"{arguments[0]!r} is not a flag. Data goes in --input.")
     folder, record = model_flags.open_folder()
     output = ModelFolder(_OUTPUT.value or str(folder.path / "evaluation"))
-    if output.record():
-        raise UserError(f"{output.path} holds a run's own scores. Choose another --output.")
+    present = {path.name for path in children(output.path)}
+    # An earlier evaluation left both of its files, and a run left its record too.
+    if len(present & {METRICS, REPORT}) == 1 or output.record():
+        raise UserError(f"{output.path} holds another report or scores. Choose another --output.")
     if _INPUT.value:
         options = model_flags.read_options(record)
         scored = task_module(record.kind, "evaluation").score_input(folder, _INPUT.value, *options)

@@ -12,7 +12,7 @@ from etils import epath
 from beam_jobs.dataset.files import is_remote
 from beam_jobs.errors import UserError
 from train.datasets import Kind
-from train.files import replacing
+from train.files import children, replacing
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -78,7 +78,7 @@ class ModelFolder:
                     "Choose another --model_dir."
                 )
             return False
-        if not (self.path / MODEL).exists() and not list(self.path.glob(f"{CHECKPOINTS}/step-*")):
+        if not (self.path / MODEL).exists() and not children(self.path / CHECKPOINTS, "step-*"):
             return False  # That run failed before it had anything to lose.
         if differences := _differences(present, wanted):
             raise UserError(

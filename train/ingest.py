@@ -1,9 +1,11 @@
 """Runs a Beam job in a process of its own, so that TensorFlow can load in the meantime."""
 
 import contextlib
+import os
 import re
 import subprocess
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 
 from etils import epath
@@ -12,9 +14,12 @@ from etils import epath
 def table_name(input: str) -> str:
     """A dataset name from a table's path: "data/Sales 2026.csv" gives "sales_2026"."""
     for part in reversed(epath.Path(input).parts):
-        words = re.findall(r"[a-z0-9]+", part.partition(".")[0].lower())
-        if words and not re.search(r"[*?[]", part):
-            return "_".join(words if words[0][0].isalpha() else ["table", *words])
+        if not re.search(r"[*?]", part):
+            stem = re.sub(r"(\.(csv|tsv|txt|gz))+$", "", part.lower())
+            words = re.findall(r"[a-z0-9]+", stem)
+            if not stem.isascii():  # Names in another script must not all become one.
+                words.append(f"{zlib.crc32(os.fsencode(stem)):08x}")
+            return "_".join(words if words and words[0][0].isalpha() else ["table", *words])
     return "table"
 
 

@@ -14,6 +14,7 @@ from beam_jobs.tables import flags as table_flags
 from train import datasets, ingest
 from train import flags as setting_flags
 from train.folder import ModelFolder
+from train.output import real_path
 from train.quiet import import_tensorflow
 from train.run import run
 
@@ -56,6 +57,10 @@ def main(arguments: list[str]) -> None:
     folder, given, target = ModelFolder(_MODEL_DIR.value), setting_flags.given(), table_flags.TARGET
     name = _DATASET.value or WORKED_CASE
     if _INPUT.value:
+        if f"{real_path(_MODEL_DIR.value)}/".startswith(f"{real_path(_INPUT.value).rstrip('/')}/"):
+            raise UserError(
+                "--model_dir lies inside --input, so it would be read as data. Move it."
+            )
         setting_flags.settings_for("table" if target.value else "images", given)
         if target.value:
             name = _DATASET.value or ingest.table_name(absolute(_INPUT.value))
@@ -63,7 +68,9 @@ def main(arguments: list[str]) -> None:
         with ingest.ingesting("tables" if target.value else "images", place + _ingest_flags()):
             if not (present := folder.record()) or not present.finished:
                 import_tensorflow()
-    elif name == WORKED_CASE and not datasets.is_prepared(_DATA_DIR.value, name):
+    elif (
+        name == WORKED_CASE and not target.value and not datasets.is_prepared(_DATA_DIR.value, name)
+    ):
         import tfds_yoga
 
         tfds_yoga.YogaPose(data_dir=str(datasets.data_root(_DATA_DIR.value))).download_and_prepare()

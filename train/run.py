@@ -8,7 +8,7 @@ from typing import Any
 
 from beam_jobs.errors import UserError
 from train import folder as names
-from train.datasets import Dataset
+from train.datasets import Dataset, check_unchanged
 from train.folder import ModelFolder, Record
 from train.quiet import import_tensorflow
 from train.settings import Settings
@@ -101,7 +101,9 @@ def _train(
             checkpoint_seconds=checkpoint_seconds,
         )
         if chief:
+            check_unchanged(dataset)
             scored = job.finish(folder)
+            check_unchanged(dataset)
             folder.write(names.METRICS, scored.scores)
             folder.write(names.REPORT, scored.report)
             finished = dataclasses.replace(record, finished=True, findings=scored.findings)

@@ -4,6 +4,7 @@ import codecs
 import csv
 import re
 from collections.abc import Iterable
+from typing import IO
 
 from beam_jobs.dataset.files import open_file
 
@@ -20,11 +21,15 @@ def as_text(cell: object) -> object:
 
 def write_csv(path: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> int:
     """Streams `rows` to a UTF-8 file at a path or URL. Returns how many there were."""
-    count = 0
     with open_file(path, "wb") as file:
-        writer = csv.writer(codecs.getwriter("utf-8")(file, "backslashreplace"))
-        writer.writerow(map(as_text, header))
-        for row in rows:
-            writer.writerow(map(as_text, row))
-            count += 1
+        return write_rows(file, header, rows)
+
+
+def write_rows(file: IO[bytes], header: Iterable[str], rows: Iterable[Iterable[object]]) -> int:
+    writer = csv.writer(codecs.getwriter("utf-8")(file, "backslashreplace"))
+    writer.writerow(map(as_text, header))
+    count = 0
+    for row in rows:
+        writer.writerow(map(as_text, row))
+        count += 1
     return count

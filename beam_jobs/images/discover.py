@@ -212,6 +212,6 @@ def _cells(row: dict[str, str], table: str) -> tuple[str, str, str]:
     if path is None or label is None:
         raise UserError(
             f"{table} needs a header with the columns path and label, and has "
-            f"{labels.some(list(row))}."
+            f"{labels.some(list(row))}. If it is a table to learn from, give train.main --target."
         )
     return path.replace("\\", "/"), label, split or ""

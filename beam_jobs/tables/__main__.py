@@ -5,7 +5,6 @@ python -m beam_jobs.tables --input=FILE_FOLDER_OR_GLOB --target=COLUMN --name=NA
 Flags that are not listed here go to Beam.
 """
 
-
 from absl import flags
 
 from beam_jobs import cli

@@ -84,7 +84,19 @@ def test_crashes_and_signals_change_neither_weights_nor_history(unbroken, tmp_pa
     assert len(list((tmp_path / "checkpoints").iterdir())) == 2
 
 
+def test_a_crash_just_after_an_epochs_row_does_not_repeat_it(unbroken, tmp_path):
+    class CrashAfterEpoch(Hook):
+        def after_epoch(self, epoch):
+            crash()
+
+    with pytest.raises(MemoryError):
+        run(tmp_path, 3, CrashAfterEpoch())
+    run(tmp_path)
+    assert history(tmp_path) == history(unbroken[1])
+
+
 def test_resumes_on_another_number_of_devices(tmp_path):
+    tmp_path = tmp_path / "run [1]"
     whole, first, second = trainer(), trainer(2), trainer(4, batch_size=8, steps_per_call=3)
     whole.train(shuffled, 2)
     with pytest.raises(MemoryError):

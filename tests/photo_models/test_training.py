@@ -58,6 +58,22 @@ def test_a_run_that_blew_up_at_once_can_be_tried_again_in_its_folder(home, tmp_p
     assert tiny.train(home, tmp_path).trained().finished
 
 
+def test_pieces_too_small_for_batch_norm_are_refused(home, tmp_path):
+    with pytest.raises(UserError, match="Raise --batch_size to 32"):
+        tiny.train(home, tmp_path, accumulate=8)
+
+
+def test_a_dataset_that_is_replaced_during_the_run_is_not_scored(home, with_copies, tmp_path):
+    shutil.copytree(home / "data", tmp_path / "data")
+    dataset = datasets.open_dataset(str(tmp_path / "data"), "yoga_pose:1.0.0")
+    assert "features" not in dataset.details
+    datasets.check_unchanged(dataset)
+    shutil.rmtree(tmp_path / "data")
+    shutil.copytree(with_copies, tmp_path / "data")
+    with pytest.raises(UserError, match="replaced during the run"):
+        datasets.check_unchanged(dataset)
+
+
 def test_raising_the_epochs_goes_on_unless_the_backbone_changed(home, tmp_path, capsys):
     backbone = shutil.copytree(home / "dinov2", tmp_path / "backbone")
     for epochs in (1, 2):

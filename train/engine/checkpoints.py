@@ -8,7 +8,7 @@ import math
 import numpy as np
 from etils import epath
 
-from train.files import replacing
+from train.files import children, replacing
 
 KEPT = 2
 
@@ -42,7 +42,7 @@ def save(folder: epath.Path, checkpoint: Checkpoint) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / f"step-{progress.step:010d}.npz") as file:
         file.write(content.getbuffer())
-    for stale in [*_paths(folder)[:-KEPT], *folder.glob(".*.partial")]:
+    for stale in [*_paths(folder)[:-KEPT], *children(folder, ".*.partial")]:
         stale.unlink()
 
 
@@ -55,4 +55,4 @@ def load_latest(folder: epath.Path) -> Checkpoint | None:
 
 
 def _paths(folder: epath.Path) -> list[epath.Path]:
-    return sorted(folder.glob("step-*.npz")) if folder.exists() else []
+    return children(folder, "step-*.npz")

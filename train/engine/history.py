@@ -28,6 +28,8 @@ class History(Hook):
         lines = self._path.read_text().splitlines(True)[1:] if step and self._path.exists() else []
         # Steps after the checkpoint will be taken again, and a kill may have cut the last line.
         kept = [line for line in lines if line.endswith("\n") and int(line.split(",")[1]) <= step]
+        # A checkpoint from just before an epoch's validation leaves that epoch's row in place.
+        self._epochs_written = sum(not line.split(",")[2] for line in kept)
         with replacing(self._path) as file:
             file.write("".join([",".join(header), "\n", *kept]).encode())
         self._board = tf.summary.create_file_writer(str(self._folder / "tensorboard"), 10_000)
@@ -51,7 +53,8 @@ class History(Hook):
     def after_epoch(self, epoch: Epoch) -> None:
         scores = [epoch.validation.get(name, "") for name in self._scores]
         blank = [""] * (len(STEP_COLUMNS) - 2)
-        self._append([[epoch.number, epoch.step, *blank, epoch.train_loss, *scores]])
+        if epoch.number > self._epochs_written:
+            self._append([[epoch.number, epoch.step, *blank, epoch.train_loss, *scores]])
         named = {f"validation/{name}": value for name, value in epoch.validation.items()}
         self._plot(epoch.step, train_loss=epoch.train_loss, **named)
         self._board.flush()

@@ -127,6 +127,8 @@ class Trainer:
             models.write(step.state, saved.state)
             self.progress, self._best_weights = saved.progress, saved.best_weights
         progress = self.progress
+        if self._agree_on(progress.step) != -self._agree_on(-progress.step):
+            raise UserError("The workers see different checkpoints. Give them a shared folder.")
         hooks = hooks if self._worker == 0 else ()
         self._saved_at = time.monotonic()
 

@@ -10,14 +10,16 @@ import tensorflow as tf
 from scipy import special
 
 from beam_jobs.dataset import files
-from beam_jobs.dataset.csv_writer import write_csv
+from beam_jobs.dataset.csv_writer import write_rows
 from beam_jobs.dataset.progress import meter
 from beam_jobs.errors import UserError
 from beam_jobs.images.decode import UnreadablePhoto
-from beam_jobs.images.discover import Photo, files_below, is_companion
+from beam_jobs.images.discover import Photo, files_below
+from train.files import replacing
 from train.folder import ModelFolder
 from train.images.model import load_model
 from train.images.streaming import Result, classify
+from train.output import predictions_path, real_path
 
 RUNNERS_UP = 2
 
@@ -27,12 +29,8 @@ def predict(folder: ModelFolder, inputs: Sequence[str], output: str) -> None:
     paths = [path for input in inputs for path in _expand(input)]
     if not any(map(files.stat_file, paths)):
         raise UserError(f"There is no photo at {', '.join(inputs[:3])}.")
-    if file := files.stat_file(output):
-        with files.open_file(output) as present:
-            # A shell's glob after a bare --output would name a photo.
-            if file.size and not is_companion(output) and present.read(5) != b"path,":
-                raise UserError(f"{output} is not a CSV file. Choose another --output.")
-        paths = [path for path in paths if files.absolute(path) != files.absolute(output)]
+    target = predictions_path(output)
+    paths = [path for path in paths if real_path(path) != str(target)]
     reads = (functools.partial(_read, path) for path in paths)
     results = classify(load_model(folder), details["max_side"], reads)
     names = details["labels"]
@@ -54,10 +52,11 @@ def predict(folder: ModelFolder, inputs: Sequence[str], output: str) -> None:
         return [path, *(cell for i in best for cell in (names[i], f"{chances[i]:.6f}")), ""]
 
     shown = meter("Predicting", len(paths), "photos", iterable=results)
-    write_csv(output, ["path", *answers, "error"], map(row, paths, shown))
+    with replacing(target) as file:
+        write_rows(file, ["path", *answers, "error"], map(row, paths, shown))
     aside = " The `error` column says why the rest have none." * bool(failed)
     print(f"Predicted {len(paths) - failed:,} of {len(paths):,} photos.{aside}")
-    print(f"Predictions: {output}")
+    print(f"Predictions: {target}")
 
 
 def _expand(input: str) -> list[str]:

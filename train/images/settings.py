@@ -13,6 +13,7 @@ from train.settings import Settings, setting, within
 WANTED_EXAMPLES = 7000
 EPOCH_RANGE = (2, 12)
 STEPS_AN_EPOCH = 400
+FEWEST_NORMALIZED = 4  # BatchNorm over fewer photos than this wipes out what tells them apart.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +38,11 @@ class PhotoSettings(Settings):
     def suited_to(self, dataset: Dataset) -> Self:
         photos = dataset.count("train")
         # Few photos are learnt best in many small steps. With many, larger ones are quicker.
-        batch_size = self.batch_size or 2 ** within(math.log2(photos / STEPS_AN_EPOCH), 3, 5)
-        return self._filled(
+        suited_batch = 2 ** within(math.log2(photos / STEPS_AN_EPOCH), 3, 5)
+        batch_size = self.batch_size or max(suited_batch, FEWEST_NORMALIZED * self.accumulate)
+        folder = Path(self.backbone).expanduser()
+        backbone = str(folder.resolve()) if folder.is_dir() else self.backbone
+        return dataclasses.replace(self, backbone=backbone)._filled(
             {
                 "epochs": within(WANTED_EXAMPLES / photos, *EPOCH_RANGE),
                 "batch_size": batch_size,

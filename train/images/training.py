@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from beam_jobs.errors import UserError
 from train import classification
 from train.datasets import Dataset
 from train.engine import Part, devices, shards
@@ -18,7 +19,7 @@ from train.images.cache import TrunkCache, cache_splits
 from train.images.embeddings import find_recrops, strays
 from train.images.inputs import Decoded
 from train.images.model import build_parts
-from train.images.settings import PhotoSettings
+from train.images.settings import FEWEST_NORMALIZED, PhotoSettings
 from train.images.splits import open_splits
 from train.task import Scored
 
@@ -39,6 +40,13 @@ class Job:
         self.loss = classification.create_loss(settings, self._names, counts)
         self.metrics = {"accuracy": classification.accuracy}
 
+        apart = 1 if settings.sync_batch_norm else self._strategy.num_replicas_in_sync
+        least = FEWEST_NORMALIZED * settings.accumulate * apart
+        if settings.batch_size < least and not settings.model_builder:
+            raise UserError(
+                f"BatchNorm needs {FEWEST_NORMALIZED} photos at a time to learn. "
+                f"Raise --batch_size to {least}, or lower --accumulate."
+            )
         self._parts = parts = build_parts(settings, len(self._names))
         self._augment = [Augment(settings.flip)] if settings.augment else []
         batch = inputs.SCORING_BATCH * devices.local_replicas(self._strategy)

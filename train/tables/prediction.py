@@ -1,8 +1,6 @@
 """Streams rows through a model into a CSV file."""
 
-import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +8,6 @@ import pyarrow.compute as pc
 from etils import epath
 from scipy import special
 
-from beam_jobs.dataset import files
 from beam_jobs.dataset.csv_writer import as_text
 from beam_jobs.dataset.progress import meter
 from beam_jobs.errors import UserError
@@ -18,14 +15,13 @@ from beam_jobs.tables.discover import find_tables
 from beam_jobs.tables.options import ReadOptions
 from beam_jobs.tables.schema import Schema
 from beam_jobs.tables.stream import Rows, RowStream
-from beam_jobs.tables.text import MAX_ROW_SIZE
 from train.files import replacing
 from train.folder import ModelFolder
+from train.output import predictions_path, real_path
 from train.tables.model import Predictor
 
 # Cells that need neither quotes nor an apostrophe. Nearly all do not, so Python sees only the rest.
 _PLAIN = r'^([[:alnum:]][^",\r\n]*|-[0-9.]+(e[+-]?[0-9]+)?|)$'
-_EARLIER_HEADER = re.compile(rb",(prediction|confidence(_\d)?),error\s*$")
 
 
 def predict(
@@ -37,7 +33,6 @@ def predict(
     predictor = Predictor(folder.load_model(), schema)
     added = ["prediction", *["confidence"] * bool(schema.class_names), "error"]
     count = failed = 0
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file, meter("Predicting", None, "rows") as bar:
         file.write(_lines(pa.array([name]) for name in _header(stream.names, added)))
         for rows in stream:
@@ -51,21 +46,10 @@ def predict(
 
 
 def _safe_output(output: str, inputs: Sequence[str]) -> epath.Path:
-    def real(path: str) -> str:
-        return path if files.is_remote(path) else str(Path(path).resolve())
-
-    path = real(files.absolute(output))
-    if epath.Path(path).exists() and not files.stat_file(path):
-        raise UserError(f"--output={output} is not a file. Name a CSV file to write.")
     for folder, found in map(find_tables, inputs):
-        if any(real(f"{folder}/{file.name}") == path for file in found):
+        if any(real_path(f"{folder}/{file.name}") == real_path(output) for file in found):
             raise UserError(f"{output} is one of the inputs. Choose another --output.")
-    if files.stat_file(path):
-        with files.open_file(path) as earlier:
-            header = earlier.readline(MAX_ROW_SIZE)
-        if header and not _EARLIER_HEADER.search(header):
-            raise UserError(f"{output} exists, and holds no predictions. Choose another --output.")
-    return epath.Path(path)
+    return predictions_path(output)
 
 
 def _header(names: Sequence[str], added: Sequence[str]) -> list[str]:

@@ -1,0 +1,45 @@
+"""What format version 1 stored must open in every later release. Never remake these fixtures."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import tensorflow_datasets as tfds
+
+from beam_jobs.errors import UserError
+from train import datasets
+from train.flags import settings_for
+from train.folder import ModelFolder
+from train.run import run
+from train.task import task_module
+
+STORED = Path(__file__).with_name("fixtures") / "version_1"
+
+
+@pytest.mark.parametrize(("name", "counts"), [("poses", [24, 8, 8]), ("rows", [78, 8, 14])])
+def test_a_dataset_and_its_model_give_the_scores_that_they_gave(name, counts):
+    splits = tfds.load(name, data_dir=STORED / "data", as_supervised=True)
+    assert [sum(1 for _ in splits[split]) for split in ("train", "validation", "test")] == counts
+    folder = ModelFolder(str(STORED / f"{name}_model"))
+    dataset = datasets.open_dataset(str(STORED / "data"), name)
+    assert dataset.fingerprint == folder.trained().fingerprint
+    scores = task_module(dataset.kind, "evaluation").score_split(folder, dataset, "test").scores
+    before = json.loads((folder.path / "metrics.json").read_text())
+    for key, value in before["test"].items():
+        assert scores["test"][key] == pytest.approx(value, abs=1e-3)
+
+
+def test_a_stored_checkpoint_trains_further(tmp_path, capsys):
+    folder = ModelFolder(str(shutil.copytree(STORED / "rows_model", tmp_path / "model")))
+    settings = settings_for("table", folder.trained().settings | {"epochs": 3})
+    run(datasets.open_dataset(str(STORED / "data"), "rows"), settings, folder)
+    said = capsys.readouterr().out
+    assert "Epoch 3" in said and "Epoch 2" not in said
+
+
+def test_a_later_version_is_refused(tmp_path):
+    record = json.loads((STORED / "rows_model" / "run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(record | {"format_version": 1000}))
+    with pytest.raises(UserError, match="later release"):
+        ModelFolder(str(tmp_path)).trained()
