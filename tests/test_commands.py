@@ -68,6 +68,7 @@ def test_the_demo_then_the_readme_commands_are_quiet_and_need_no_network(home, t
     assert scores[1]["test"]["loss"] == pytest.approx(scores[0]["test"]["loss"], abs=1e-4)
     succeed("train.predict", f"--model_dir={model}", "--output=p.csv", "demo/drawings/tree")
     assert len(tiny.rows(tmp_path / "p.csv")) == 60
+    assert "Exported" in succeed("train.export", f"--model_dir={model}", "--output=served")
 
 
 @pytest.mark.parametrize(

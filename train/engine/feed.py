@@ -76,6 +76,11 @@ def replica_shares(
             batches = batches.rebatch(rows).skip(skip_steps)
         batches = batches.rebatch(rows * steps_per_call)
     shares = batches.map(untraced(cut)).unbatch().prefetch(2 * replicas)
+    # At times an iterator cannot close until its tuner's ever longer sleep ends, which doubles
+    # the epoch. Without the tuner, AUTOTUNE means a thread for each core.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    shares = shares.with_options(options)
     if strategy.num_replicas_in_sync == 1 and not has_gpu():
         return shares  # A distributed iterator takes as long to start as a small epoch to train.
     # Every replica always has a share, so nothing need ask the devices whether data is left.

@@ -70,8 +70,8 @@ def _unit(values: np.ndarray) -> np.ndarray:
 
 def _views(image: bytes) -> np.ndarray:
     """Sketches of the photo's windows, since aligning only finds a crop that starts out close."""
-    photo = Image.open(io.BytesIO(image))
-    photo.draft("RGB", (2 * sketch.SIDE, 2 * sketch.SIDE))
-    photo = photo.convert("RGB")
+    file = Image.open(io.BytesIO(image))
+    file.draft("RGB", (2 * sketch.SIDE, 2 * sketch.SIDE))
+    photo = file.convert("RGB")
     boxes = np.multiply(_WINDOWS, photo.size * 2).round()
     return sketch.sketch([sketch.thumbnail(photo.crop(tuple(box))) for box in boxes])

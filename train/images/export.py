@@ -10,6 +10,7 @@ from beam_jobs.images.decode import as_jpeg, stored_jpeg
 from train import datasets, drawn, exporting
 from train.folder import ModelFolder, Record
 from train.images import inputs, serving
+from train.images.model import load_model
 from train.images.splits import open_splits
 
 CHECKED_PHOTOS = 32
@@ -22,7 +23,7 @@ EXACT = (1e-3, 0.0)
 def export(folder: ModelFolder, format: str, output: str) -> None:
     record = folder.trained()
     names, max_side = record.details["labels"], record.details["max_side"]
-    model = folder.load_model()
+    model = load_model(folder, "float32")
     size = model.input_shape[1]
 
     def from_pixels(pixels: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -57,10 +57,10 @@ def build_parts(settings: PhotoSettings, classes: int) -> Parts:
     return Parts(size, trunk, tuned, head)
 
 
-def load_model(folder: ModelFolder) -> keras.Model:
-    """The stored model, in the precision that it was trained in, as far as this machine has it."""
+def load_model(folder: ModelFolder, precision: str | None = None) -> keras.Model:
+    """By default in this machine's fastest precision, unless training asked for float32."""
     model = folder.load_model()
-    asked = folder.trained().settings["precision"]
+    asked = precision or folder.trained().settings["precision"]
     for part in model.layers:
         if part.name in ("trunk", "tuned"):
             set_precision(part, "float32" if asked == "float32" else "auto")
