@@ -16,6 +16,7 @@ train, held_out = keras.utils.image_dataset_from_directory(
 )
 model = keras.Sequential(
     [
+        keras.Input((224, 224, 3)),
         keras.layers.RandomFlip("horizontal"),
         keras.layers.Normalization(mean=[124, 116, 104], variance=[58**2, 57**2, 57**2]),
         keras_hub.models.Backbone.from_preset("hf://timm/efficientnet_b0.ra_in1k"),

@@ -20,8 +20,9 @@ def read(pattern: str) -> pa.Table:
     return pa.concat_tables(map(pyarrow.csv.read_csv, sorted(folder.glob(pattern))))
 
 
-def arrays(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    return np.stack(table.drop_columns(target).columns, axis=1), table[target].to_numpy()
+def matrix(table: pa.Table) -> xgboost.DMatrix:
+    inputs = np.stack(table.drop_columns(target).columns, axis=1)
+    return xgboost.DMatrix(inputs, table[target].to_numpy())
 
 
 if any(folder.glob("*valid*.csv")):
@@ -30,16 +31,10 @@ else:
     rows = read("*.csv")
     order = np.random.default_rng(0).permutation(len(rows))
     splits = map(rows.take, np.split(order, [len(rows) * 8 // 10, len(rows) * 9 // 10]))
-train, validation, (inputs, answers) = map(arrays, splits)
-model = xgboost.XGBRegressor(
-    n_estimators=5000,
-    learning_rate=0.03,
-    max_depth=8,
-    subsample=0.8,
-    colsample_bytree=0.8,
-    early_stopping_rounds=50,
+train, validation, test = map(matrix, splits)
+settings = {"eta": 0.03, "max_depth": 8, "subsample": 0.8, "colsample_bytree": 0.8}
+model = xgboost.train(
+    settings, train, 5000, evals=[(validation, "v")], early_stopping_rounds=50, verbose_eval=False
 )
-model.fit(*train, eval_set=[validation], verbose=False)
-print(
-    json.dumps({"rmse": round(float(np.sqrt(np.mean((model.predict(inputs) - answers) ** 2))), 4)})
-)
+errors = model.predict(test, iteration_range=(0, model.best_iteration + 1)) - test.get_label()
+print(json.dumps({"rmse": round(float(np.sqrt(np.mean(errors**2))), 4)}))

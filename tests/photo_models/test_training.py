@@ -204,4 +204,4 @@ def test_the_epochs_suit_the_size_of_the_data(home):
         sized = dataclasses.replace(dataset, shards={"train": {"shard": photos}})
         return tiny.settings(home, epochs=None).suited_to(sized).epochs
 
-    assert epochs(80) > epochs(2400) > epochs(40_000) >= 1
+    assert epochs(80) > epochs(400) > epochs(40_000) >= 1

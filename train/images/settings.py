@@ -9,8 +9,9 @@ from typing import Self
 from train.datasets import Dataset
 from train.settings import Settings, setting, within
 
-# A small dataset needs more epochs to take enough steps, and a large one needs few.
-WANTED_EXAMPLES = 7000
+# Each class needs enough steps, so a small dataset takes many epochs and a large one few.
+EXAMPLES_A_CLASS = 115
+FEWEST_EXAMPLES = 1600
 EPOCH_RANGE = (2, 12)
 STEPS_AN_EPOCH = 400
 FEWEST_NORMALIZED = 4  # BatchNorm over fewer photos than this wipes out what tells them apart.
@@ -37,6 +38,7 @@ class PhotoSettings(Settings):
 
     def suited_to(self, dataset: Dataset) -> Self:
         photos = dataset.count("train")
+        wanted = max(FEWEST_EXAMPLES, EXAMPLES_A_CLASS * len(dataset.details["labels"]))
         # Few photos are learnt best in many small steps. With many, larger ones are quicker.
         suited_batch = 2 ** within(math.log2(photos / STEPS_AN_EPOCH), 3, 5)
         batch_size = self.batch_size or max(suited_batch, FEWEST_NORMALIZED * self.accumulate)
@@ -44,7 +46,7 @@ class PhotoSettings(Settings):
         backbone = str(folder.resolve()) if folder.is_dir() else self.backbone
         return dataclasses.replace(self, backbone=backbone)._filled(
             {
-                "epochs": within(WANTED_EXAMPLES / photos, *EPOCH_RANGE),
+                "epochs": within(wanted / photos, *EPOCH_RANGE),
                 "batch_size": batch_size,
                 "learning_rate": round(1e-4 * math.sqrt(batch_size / 8), 6),
             }
