@@ -34,7 +34,8 @@ def test_every_documented_flag_and_flagfile_exists():
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+    prose = re.sub(r"(?s)```.*?```", "", (ROOT / page).read_text())
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         path = (ROOT / page).parent / target if target else ROOT / page
         assert path.exists(), target
         if anchor:

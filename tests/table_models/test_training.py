@@ -48,7 +48,11 @@ def test_the_report_ranks_columns_and_escapes_names(regressor, classifier):
 def test_a_linear_model_extrapolates_a_target_of_large_whole_numbers(tmp_path):
     rows = [{"x": x, "y": 10**12 + 3 * x} for x in range(400)]
     folder = trained(
-        ingested(tmp_path, rows, "y"), tmp_path / "m", model="linear", epochs=0, learning_rate=None
+        ingested(tmp_path, rows, "y"),
+        tmp_path / "m",
+        model="linear",
+        epochs=None,
+        learning_rate=None,
     )
     x = np.float32([0, 200, 4000])
     np.testing.assert_allclose(Predictor.load(folder)({"x": x}) - 10**12, 3 * x, 0.01, 2)

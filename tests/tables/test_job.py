@@ -173,7 +173,7 @@ def test_unusable_rows_are_listed_by_line(tmp_path):
         (HOUSES, {"target": "PRISE"}, "Did you mean 'price'"),
         (HOUSES, {"ignore": ("twon",)}, "--ignore.*Did you mean 'town'"),
         (HOUSES, {"target": "town", "task": "regression"}, "only text"),
-        (HOUSES[1:], {}, "no header.*--header"),
+        (HOUSES[1:], {}, "(?s)no header.*--header"),
         (HOUSES[:1], {}, "no rows"),
         ("", {}, "is empty"),
         ("x,price\n1,\n", {}, "(?s)No row is left.*line 2"),
