@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from beam_jobs.errors import UserError
-from beam_jobs.images.decode import as_jpeg, stored_jpeg
+from beam_jobs.images.decode import QUALITY, as_jpeg, stored_jpeg
 from train import datasets, drawn, exporting
 from train.folder import ModelFolder, Record
 from train.images import inputs, serving
@@ -84,6 +84,7 @@ def _steps(max_side: int, size: int) -> list[str]:
         "Decode to 8-bit RGB, apply the EXIF orientation, and put any transparency on white.",
         f"If the longer side is over {max_side}, shrink it to that, keeping the proportions, "
         "with an antialiased bilinear filter.",
+        f"Encode as a JPEG of quality {QUALITY} and decode it, as the training photos were.",
         f"Stretch to {size} by {size} by bilinear interpolation between pixel centres, "
         f"antialiased only if the longer side is over {2 * size}. Round to uint8.",
         "The probabilities are in the order of `labels`.",
