@@ -24,11 +24,8 @@ def score_split(folder: ModelFolder, dataset: Dataset, split: str) -> Scored:
         raise UserError(f"The run in {folder.path} is not finished. Finish it, or give --input.")
     photos = open_splits(dataset)[split]
     model = load_model(folder)
-    batches = inputs.pixel_batches(photos.encoded(), model.input_shape[1], inputs.SCORING_BATCH)
-    steps = -(-len(photos) // inputs.SCORING_BATCH)
     forward = Forward(model, tf.distribute.get_strategy())
-    outputs = meter("Scoring", steps, "batches", iterable=forward(batches))
-    logits = np.concatenate([logits for logits, _, _ in outputs])
+    logits = inputs.Decoded(photos, model.input_shape[1]).outputs(forward, "Scoring")
     viewed = Viewed.of(photos, np.arange(len(photos)), logits)
     recrops = {name: dict(pairs) for name, pairs in record.findings["recrops"].items()}
     return score_and_report(folder, record.details["labels"], {split: viewed}, recrops=recrops)

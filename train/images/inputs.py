@@ -69,6 +69,10 @@ class Decoded:
 
     def embeddings(self) -> np.ndarray:
         assert self.embed is not None
+        return self.outputs(self.embed, "Embedding")
+
+    def outputs(self, forward: Forward, description: str) -> np.ndarray:
+        """A model's output for every photo, with a progress bar."""
         batches = -(-len(self.split) // self.scoring_batch)
-        blocks = meter("Embedding", batches, "batches", iterable=self.embed(self.in_order()))
+        blocks = meter(description, batches, "batches", iterable=forward(self.in_order()))
         return np.concatenate([block for block, _, _ in blocks])
