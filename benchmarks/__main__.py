@@ -9,8 +9,8 @@ from pathlib import Path
 
 from absl import flags
 
-from beam_jobs import cli
-from beam_jobs.errors import UserError
+from beam_jobs.common import command
+from beam_jobs.common.errors import UserError
 from benchmarks import cases
 from benchmarks.measure import Measured, measure
 
@@ -111,4 +111,4 @@ def main(_: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

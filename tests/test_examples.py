@@ -7,7 +7,7 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from beam_jobs.images.ingest import ingest
+from tests.images.drawn import ingest
 from train import drawn
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

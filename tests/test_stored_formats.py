@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import tensorflow_datasets as tfds
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train import datasets
 from train.flags import settings_for
 from train.folder import ModelFolder

@@ -5,9 +5,10 @@ from typing import Any
 import tensorflow_datasets as tfds
 from etils import epath
 
+from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.manifest import TFDS_VERSION
-from beam_jobs.errors import UserError
-from beam_jobs.images.ingest import SUPERVISED_KEYS, features, ingest
+from beam_jobs.images.job import SUPERVISED_KEYS, PhotoJob, features
+from beam_jobs.ingest import ingest
 from tfds_yoga.kaggle import HOMEPAGE, download
 
 LICENCE = (
@@ -47,17 +48,14 @@ class YogaPose(tfds.core.dataset_builder.FileReaderBuilder):
         self._download_and_prepare(self._make_download_manager(download_dir, config), config)
 
     def _download_and_prepare(self, dl_manager: Any, download_config: Any) -> None:
-        ingest(
-            self._photos(dl_manager, download_config),
-            self.data_path,
-            beam_flags=_beam_flags(download_config),
-            info={
-                "description": self.info.description,
-                "citation": self.info.citation,
-                "homepage": HOMEPAGE,
-                "license": LICENCE,
-            },
-        )
+        info = {
+            "description": self.info.description,
+            "citation": self.info.citation,
+            "homepage": HOMEPAGE,
+            "license": LICENCE,
+        }
+        job = PhotoJob(self._photos(dl_manager, download_config), info=info)
+        ingest(job, self.data_path, _beam_flags(download_config))
         self.info.read_from_directory(self.data_dir)
 
     def _photos(self, dl_manager: Any, config: Any) -> str:

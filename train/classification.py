@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import optimize, special
 
-from beam_jobs.errors import UserError, did_you_mean
+from beam_jobs.common.errors import UserError, did_you_mean
 from train.settings import Settings
 from train.task import Scores, import_own
 

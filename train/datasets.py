@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from etils import epath
 
-from beam_jobs.dataset.manifest import SPLITS, dataset_path, read_manifest
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
+from beam_jobs.dataset.manifest import dataset_path, read_manifest
+from beam_jobs.dataset.splits import SPLITS
 from train.files import children
 
 Kind = Literal["images", "table"]
@@ -38,12 +39,12 @@ def check_unchanged(dataset: Dataset) -> None:
 
 
 def data_root(data_dir: str | None) -> epath.Path:
-    return dataset_path(data_dir, "any").parent.parent.resolve()
+    return epath.Path(dataset_path(data_dir, "any")).parent.parent
 
 
 def open_dataset(data_dir: str | None, name: str) -> Dataset:
     root = data_root(data_dir)
-    path = dataset_path(str(root), name.partition(":")[0])  # Ours have but one version.
+    path = epath.Path(dataset_path(str(root), name.partition(":")[0]))  # Ours have but one version.
     if (manifest := read_manifest(path)) is None:
         return _open_foreign(root, name)
     for file, size in manifest.files.items():
@@ -55,7 +56,9 @@ def open_dataset(data_dir: str | None, name: str) -> Dataset:
         split: {str(path / file): count for file, count in files.items()}
         for split, files in manifest.shards.items()
     }
-    return Dataset(name, str(root), manifest.kind, manifest.fingerprint, shards, manifest.details)
+    return Dataset(
+        name, str(root), manifest.kind, manifest.fingerprint, shards, manifest.schema.to_json()
+    )
 
 
 def is_prepared(data_dir: str | None, name: str) -> bool:

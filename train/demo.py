@@ -7,7 +7,7 @@ from pathlib import Path
 
 from absl import flags
 
-from beam_jobs import cli
+from beam_jobs.common import command
 from train.drawn import POSES, draw_folder
 
 PICTURES_A_POSE = 60
@@ -28,13 +28,13 @@ def main(training_flags: list[str]) -> None:
         "dataset": "drawn_poses",
         "model_dir": folder / "model",
     }
-    command = [sys.executable, "-m", "train.main"]
+    trainer = [sys.executable, "-m", "train.main"]
     own = [f"--{name}={value}" for name, value in places.items()]
-    if status := subprocess.call([*command, *own, *training_flags]):
+    if status := subprocess.call([*trainer, *own, *training_flags]):
         sys.exit(status)
     print("\nFor your own photos, with a folder for each class:")
-    print(f"  {shlex.join(command)} --input=YOUR_PHOTOS --model_dir=my_model")
+    print(f"  {shlex.join(trainer)} --input=YOUR_PHOTOS --model_dir=my_model")
 
 
 if __name__ == "__main__":
-    cli.run(main, keep_unknown_flags=True)
+    command.run(main, keep_unknown_flags=True)

@@ -5,9 +5,9 @@ python -m train.evaluate --model_dir=M [--split=test | --input=PHOTOS_OR_CSV]
 
 from absl import flags
 
-from beam_jobs import cli
-from beam_jobs.dataset.manifest import SPLITS
-from beam_jobs.errors import UserError
+from beam_jobs.common import command
+from beam_jobs.common.errors import UserError
+from beam_jobs.dataset.splits import SPLITS
 from train import datasets, model_flags
 from train.files import children
 from train.folder import METRICS, REPORT, ModelFolder
@@ -20,8 +20,6 @@ _OUTPUT = flags.DEFINE_string(
     "output", None, f"A folder for {METRICS} and {REPORT}. Default: MODEL_DIR/evaluation."
 )
 flags.adopt_module_key_flags(model_flags)
-for _name in model_flags.READ_FLAGS:
-    flags.declare_key_flag(_name)
 
 
 def main(arguments: list[str]) -> None:
@@ -52,4 +50,4 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

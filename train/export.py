@@ -5,8 +5,8 @@ python -m train.export --model_dir=M --format=saved_model|litert|onnx --output=P
 
 from absl import flags
 
-from beam_jobs import cli
-from beam_jobs.errors import UserError
+from beam_jobs.common import command
+from beam_jobs.common.errors import UserError
 from train import model_flags
 from train.task import task_module
 
@@ -29,4 +29,4 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

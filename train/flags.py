@@ -1,13 +1,13 @@
 """Makes a flag of each setting."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from absl import flags
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.settings import define_flag
 from train.datasets import Kind
 from train.images.settings import PhotoSettings
 from train.settings import Settings
@@ -35,17 +35,7 @@ def _define(field: dataclasses.Field) -> None:
         if hasattr(owner, field.name)
     ]
     text = f"{about['help']} Default: {', '.join(defaults)}."
-    bounds = about["low"], about["high"] if math.isfinite(about["high"]) else None
-    if about["choices"]:
-        flags.DEFINE_enum(field.name, None, about["choices"], text)
-    elif field.type is bool:
-        flags.DEFINE_bool(field.name, None, text)
-    elif field.type is int:
-        flags.DEFINE_integer(field.name, None, text, *bounds)
-    elif field.type is float:
-        flags.DEFINE_float(field.name, None, text, *bounds)
-    else:
-        flags.DEFINE_string(field.name, None, text)
+    define_flag(field, text)
 
 
 for _field in _FIELDS.values():

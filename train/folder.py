@@ -9,10 +9,10 @@ from typing import Any
 
 from etils import epath
 
-from beam_jobs.dataset.files import is_remote
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.files import is_remote, replacing
 from train.datasets import Kind
-from train.files import children, replacing
+from train.files import children
 
 FORMAT_VERSION = 1
 RECORD = "run.json"

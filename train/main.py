@@ -7,10 +7,10 @@ python -m train.main --dataset=NAME --model_dir=M
 
 from absl import flags
 
-from beam_jobs import cli
-from beam_jobs.dataset.files import absolute
-from beam_jobs.errors import UserError
-from beam_jobs.tables import flags as table_flags
+from beam_jobs.common import command, settings
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.files import absolute
+from beam_jobs.options import PhotoOptions, TableOptions
 from train import datasets, ingest
 from train import flags as setting_flags
 from train.folder import ModelFolder
@@ -26,8 +26,6 @@ _DATASET = flags.DEFINE_string(
     "dataset", None, f"The dataset's name. Default: {WORKED_CASE}, or a table's file name."
 )
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "Where datasets are. Default: TFDS's folder.")
-_LABELS = flags.DEFINE_string("labels", None, "Photos: a file of class names, in the order to use.")
-_MAX_SIDE = flags.DEFINE_integer("max_side", None, "Photos: the longest side to store.", 1)
 _REPLICAS = flags.DEFINE_integer(
     "replicas", None, "How many GPUs to use or, with none, logical CPU devices. Default: all.", 1
 )
@@ -35,26 +33,26 @@ _CHECKPOINT_SECONDS = flags.DEFINE_float(
     "checkpoint_seconds", 120, "The longest time between checkpoints. Each epoch has one too.", 0
 )
 flags.adopt_module_key_flags(setting_flags)
-flags.adopt_module_key_flags(table_flags)
+settings.define_flags(PhotoOptions, TableOptions)
 
 
 def _ingest_flags() -> list[str]:
     if not _INPUT.value:
         return []
-    own = {
-        "input": absolute(_INPUT.value),
-        "labels": _LABELS.value and absolute(_LABELS.value),
-        "max_side": _MAX_SIDE.value,
-    }
-    return [
-        f"--{name}={value}" for name, value in own.items() if value
-    ] + table_flags.as_arguments()
+    owner = TableOptions if flags.FLAGS.target else PhotoOptions
+    values = settings.given(owner)
+    values |= {"labels": absolute(values["labels"])} if "labels" in values else {}
+    return [f"--input={absolute(_INPUT.value)}", *settings.as_arguments(owner(**values))]
 
 
 def main(arguments: list[str]) -> None:
     if arguments:
         raise UserError(f"{arguments[0]!r} is not a flag. Data goes in --input.")
-    folder, given, target = ModelFolder(_MODEL_DIR.value), setting_flags.given(), table_flags.TARGET
+    folder, given, target = (
+        ModelFolder(_MODEL_DIR.value),
+        setting_flags.given(),
+        flags.FLAGS["target"],
+    )
     name = _DATASET.value or WORKED_CASE
     if _INPUT.value:
         if f"{real_path(_MODEL_DIR.value)}/".startswith(f"{real_path(_INPUT.value).rstrip('/')}/"):
@@ -77,9 +75,10 @@ def main(arguments: list[str]) -> None:
 
     dataset = datasets.open_dataset(_DATA_DIR.value, name)
     if not _INPUT.value:
-        stored = {f"--target={dataset.details.get('target')}"}
-        unused = [flag for flag in table_flags.as_arguments() if flag not in stored]
-        unused += [f"--{flag.name}" for flag in (_LABELS, _MAX_SIDE) if flag.value]
+        own = settings.given(PhotoOptions, TableOptions)
+        unused = [
+            f"--{k}" for k, v in own.items() if (k, v) != ("target", dataset.details.get("target"))
+        ]
         if unused:
             raise UserError(f"{unused[0]} changes how data is ingested, so it needs --input.")
     run(
@@ -93,4 +92,4 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from etils import epath
 
-from beam_jobs.dataset import files
-from beam_jobs.errors import UserError
+from beam_jobs.common import files
+from beam_jobs.common.errors import UserError
 
 _EARLIER_HEADER = re.compile(rb",(prediction|confidence(_\d)?),error\s*$")
 _MAX_HEADER_BYTES = 2**24

@@ -5,15 +5,13 @@ python -m train.predict --model_dir=M --output=P.csv INPUT...
 
 from absl import flags
 
-from beam_jobs import cli
-from beam_jobs.errors import UserError
+from beam_jobs.common import command
+from beam_jobs.common.errors import UserError
 from train import model_flags
 from train.task import task_module
 
 _OUTPUT = flags.DEFINE_string("output", "predictions.csv", "The CSV file to write.")
 flags.adopt_module_key_flags(model_flags)
-for _name in model_flags.READ_FLAGS:
-    flags.declare_key_flag(_name)
 
 
 def main(inputs: list[str]) -> None:
@@ -25,4 +23,4 @@ def main(inputs: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    command.run(main)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train import folder as names
 from train.datasets import Dataset, check_unchanged
 from train.folder import ModelFolder, Record

@@ -1,23 +1,10 @@
 """The settings that decide a model's weights. Each task adds its own, and fills in the defaults."""
 
 import dataclasses
-import math
 from typing import Any, Self
 
+from beam_jobs.common.settings import setting
 from train.datasets import Dataset
-
-
-def setting(
-    default: Any,
-    help: str = "",
-    *,
-    choices: tuple[str, ...] = (),
-    low: float = 0,
-    high: float = math.inf,
-) -> Any:
-    """A field that is also a flag. A task that only changes the default gives no `help`."""
-    about = {"help": help, "choices": choices, "low": low, "high": high} if help else {}
-    return dataclasses.field(default=default, metadata=about)
 
 
 def within(value: float, low: int, high: int) -> int:

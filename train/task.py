@@ -14,7 +14,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train.datasets import Kind
 from train.folder import ModelFolder
 from train.quiet import import_tensorflow

@@ -1,10 +1,11 @@
-"""Input that was not stored."""
+"""Input that was not stored. Workers save it in parts, and the driver streams those to one list."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+import json
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, NamedTuple
 
-from beam_jobs.dataset.csv_writer import write_csv
-from beam_jobs.dataset.files import open_file
+from beam_jobs.common import files
 
 FILE_NAME = "rejected.csv"
 MAX_SHARE = 0.05
@@ -20,18 +21,42 @@ class Rejected(NamedTuple):
         return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.reason}"
 
 
+class RejectedPart(NamedTuple):
+    """A scratch file of items that were left out."""
+
+    harmless: bool  # Such as clutter or a copy. Only the others count towards `too_many`.
+    position: tuple[int, ...]  # Orders the parts in the list.
+    path: str
+    items: int
+
+
 def too_many(unusable: int, total: int) -> bool:
     return unusable > ALWAYS_TOLERATED and unusable > MAX_SHARE * total
 
 
-def is_ours(path: str) -> bool:
+def save_part(
+    scratch: str, position: tuple[int, ...], items: Sequence[Rejected], *, harmless: bool
+) -> RejectedPart:
+    path = f"{scratch}/rejected-{uuid.uuid4().hex}"
+    files.write_bytes(path, json.dumps(items).encode())
+    return RejectedPart(harmless, position, path, len(items))
+
+
+def load_parts(parts: Iterable[RejectedPart]) -> Iterator[Rejected]:
+    """The unusable items first."""
+    for part in sorted(parts):
+        yield from map(Rejected._make, json.loads(files.read_bytes(part.path)))
+
+
+def write_list(file: IO[bytes], parts: Iterable[RejectedPart]) -> int:
+    from beam_jobs.common.csv_writer import write_rows  # Arrow is slow to import.
+
+    return write_rows(file, Rejected._fields, load_parts(parts))
+
+
+def is_list(path: str) -> bool:
     """The name is not enough: people keep a rejected.csv of their own beside an accepted.csv."""
-    if not path.endswith(f"/{FILE_NAME}"):
+    if not path.rpartition("/")[2].startswith("rejected"):
         return False
-    header = ",".join(Rejected._fields).encode()
-    with open_file(path) as file:
-        return file.read(len(header)) == header
-
-
-def write_rejected(folder: str, rejected: Iterable[Rejected]) -> int:
-    return write_csv(f"{folder}/{FILE_NAME}", Rejected._fields, rejected)
+    with files.open_file(path) as file:
+        return file.readline(100).strip() == ",".join(Rejected._fields).encode()

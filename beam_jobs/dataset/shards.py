@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import google_crc32c
 
-from beam_jobs.dataset.files import open_file
+from beam_jobs.common.files import create_file
 
 
 class Shard(NamedTuple):
@@ -36,7 +36,7 @@ def write_shard(
     path = f"{scratch}/shard-{uuid.uuid4().hex}"
     digest = hashlib.sha256()
     records = size = 0
-    with open_file(path, "wb") as file:
+    with create_file(path) as file:
         for block, count in blocks:
             file.write(block)
             digest.update(block)

@@ -1,7 +1,14 @@
-"""The names that people give their own splits."""
+"""What photos and tables share of splitting: the names, the user's own, and the rule followed."""
 
+import dataclasses
+import difflib
 import re
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
+from beam_jobs.common.errors import UserError
+
+SPLITS = ("train", "validation", "test")
 SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
 
 _NAMES = {
@@ -11,13 +18,53 @@ _NAMES = {
 }
 
 
+@dataclasses.dataclass(frozen=True)
+class SplitRule:
+    """How the test split was chosen. The defaults describe a dataset of format version 1."""
+
+    by: Literal["random", "own", "time", "group"] = "random"
+    # One sentence on what the test score measures, with the flag that changes it.
+    sentence: str = ""
+    # Tables: a stored column whose rows hang together, so that intervals count its values.
+    groups: str = ""
+
+
 def split_named(name: str) -> str | None:
     """The split that a whole name stands for: "Val" gives "validation", "test_tube" None."""
     return _NAMES.get(name.strip().lower())
 
 
 def split_mentioned(name: str) -> str | None:
-    """The one split that is a word of a name: "my_train_03.csv" gives "train", "latest" None."""
+    """The one split that is a word of a name: "my_trainset_03" gives "train", "latest" None."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    splits = {split_named(word) for word in words} - {None}
+    splits = {split_named(re.sub(r"(?i)(sets?|data|split)$", "", word)) for word in words} - {None}
     return splits.pop() if len(splits) == 1 else None
+
+
+def splits_of(siblings: Iterable[str]) -> dict[str, str]:
+    """Name -> split, for those files or folders that name one. Leave extensions off.
+
+    A word inside a longer name, as in "blood_test_2023", counts only beside a name that says train.
+    """
+    found = {name: split for name in siblings if (split := split_mentioned(name))}
+    if "train" in found.values():
+        return found
+    return {
+        name: split for name, split in found.items() if split_named(name.rstrip("0123456789_- "))
+    }
+
+
+def check_classes_meet(train: Mapping[str, int], held_out: Mapping[str, int], split: str) -> None:
+    """Fails if most examples of one of the user's splits have a class that train lacks."""
+    alien = sorted(name for name, count in held_out.items() if count and not train.get(name))
+    if 2 * sum(held_out[name] for name in alien) <= sum(held_out.values()):
+        return
+    known = [name for name, count in train.items() if count]
+    pairs = (
+        (own, other) for own in alien[:50] for other in difflib.get_close_matches(own, known, 1, 0)
+    )
+    own, other = max(pairs, key=lambda pair: difflib.SequenceMatcher(None, *pair).ratio())
+    raise UserError(
+        f"Most of your {split} split has classes that train lacks. Is its {own!r} the {other!r} of "
+        "train? Spell each class one way, or pass --split_by=random to mix the splits."
+    )

@@ -5,7 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from beam_jobs.dataset import files, manifest
+from beam_jobs.common import files
+from beam_jobs.dataset import manifest
 
 _AT_WORKING_DIRECTORY = -100
 _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS.
@@ -27,7 +28,7 @@ def swap_remote(new: str, target: str) -> None:
     `new` stays whole, so that calling this again finishes an interrupted swap.
     """
     for name in _OPENERS:
-        files.remove_file(f"{target}/{name}")
+        files.remove_files([f"{target}/{name}"])
     files.remove_folder(target)
     contents = [file.name for file in files.list_files(new) if file.name not in _OPENERS]
     for names in (contents, *([name] for name in _OPENERS)):

@@ -3,8 +3,8 @@
 import functools
 import zipfile
 
-from beam_jobs.dataset import files
-from beam_jobs.errors import UserError
+from beam_jobs.common import files
+from beam_jobs.common.errors import UserError
 
 
 def list_members(archive: files.File) -> list[tuple[files.File, int]]:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from beam_jobs.dataset.cores import cores
+from beam_jobs.common.threads import cores
 from beam_jobs.images import compare, sketch
 from beam_jobs.images.neighbours import near_pairs
 

@@ -9,10 +9,10 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from beam_jobs.dataset import files
+from beam_jobs.common import files
+from beam_jobs.common.errors import NeedsReadFlag, UserError
 from beam_jobs.dataset.rejected import Rejected
 from beam_jobs.dataset.splits import split_mentioned, split_named
-from beam_jobs.errors import NeedsReadFlag, UserError
 from beam_jobs.images import archive, labels
 from beam_jobs.images.decode import UnreadablePhoto
 from beam_jobs.images.layout import Place, read_layout
@@ -194,7 +194,7 @@ def _from_table(input: str) -> Found:
 
 
 def _listed_rows(input: str) -> Iterator[tuple[str, int, dict[str, str]]]:
-    from beam_jobs.tables.read import read_rows
+    from beam_jobs.tables.sources.read import read_rows
 
     try:
         yield from read_rows(input)

@@ -4,8 +4,8 @@ import collections
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from beam_jobs.dataset import files
-from beam_jobs.errors import UserError, did_you_mean
+from beam_jobs.common import files
+from beam_jobs.common.errors import UserError, did_you_mean
 
 
 def tidy(label: str) -> str:

@@ -4,8 +4,8 @@ import collections
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.splits import split_mentioned, split_named
-from beam_jobs.errors import UserError
 from beam_jobs.images.labels import label_key
 
 Folder = tuple[str, ...]

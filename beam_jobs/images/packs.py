@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_jobs.dataset import files, progress
+from beam_jobs.common import files, progress
 from beam_jobs.dataset.rejected import Rejected
 from beam_jobs.images import decode, sketch
 from beam_jobs.images.discover import Photo

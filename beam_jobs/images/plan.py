@@ -5,9 +5,9 @@ import dataclasses
 import pickle
 from collections.abc import Sequence
 
-from beam_jobs.dataset import files
-from beam_jobs.dataset.manifest import SPLITS
-from beam_jobs.dataset.rejected import Rejected, too_many
+from beam_jobs.common import files
+from beam_jobs.dataset.rejected import Rejected
+from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.images import decode, packs, report, splits
 from beam_jobs.images.copies import group_copies
 from beam_jobs.images.discover import Found, is_companion
@@ -59,7 +59,7 @@ def make_plan(indexes: Sequence[str], settings: Settings) -> tuple[Outcome, list
         companion = item.reason in (decode.NOT_A_PHOTO, decode.EMPTY) and is_companion(item.path)
         (left_out if companion else unusable).append(item)
     outcome = Outcome(unusable, len(index.photos) + len(unusable), left_out)
-    if not index.photos or too_many(len(unusable), outcome.candidates):
+    if not index.photos:
         return outcome, []
 
     outcome.labels = list(settings.labels) or sorted({photo.label for photo in index.photos})

@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from beam_jobs.dataset.manifest import SPLITS
 from beam_jobs.dataset.shards import Shard, frame, write_shard
+from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.images.packs import Packed, read_jpegs
 from beam_jobs.images.splits import Group
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from beam_jobs.dataset.manifest import SPLITS
+from beam_jobs.common.page import render
 from beam_jobs.dataset.rejected import Rejected
+from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.images.packs import Packed, read_jpegs
 from beam_jobs.images.splits import Group
-from beam_jobs.report import render
 
 _SAMPLES = 72
 _GROUPS_SHOWN = 12
@@ -49,7 +49,7 @@ def render_report(
         {*samples, *(photo for rows in shown.values() for _, row in rows for photo in row)}
     )
     return render(
-        __package__,
+        [__package__],
         "report.html",
         title=f"Dataset {name}",
         splits=SPLITS,

@@ -6,9 +6,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 
-from beam_jobs.dataset import files
-from beam_jobs.dataset.manifest import SPLITS
-from beam_jobs.dataset.splits import SHARES
+from beam_jobs.common import files
+from beam_jobs.dataset.splits import SHARES, SPLITS
 from beam_jobs.images.packs import Packed
 
 HISTORY_FILE = "splits.json"

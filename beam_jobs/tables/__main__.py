@@ -1,31 +1,29 @@
-"""Turns CSV or TSV files into a TFDS dataset.
+"""Turns a table into a TFDS dataset on TFRecords.
 
-python -m beam_jobs.tables --input=FILE_FOLDER_OR_GLOB --target=COLUMN --name=NAME
+  python -m beam_jobs.tables --input=FILE_FOLDER_OR_GLOB --target=COLUMN --name=NAME
 
-Flags that are not listed here go to Beam.
+Other flags go to Beam, such as --runner=DataflowRunner.
 """
 
 from absl import flags
 
-from beam_jobs import cli
-from beam_jobs.dataset.startup import start_quickly
-from beam_jobs.tables import flags as table_flags
+from beam_jobs.common import command, settings
+from beam_jobs.options import TableOptions
 
 _INPUT = flags.DEFINE_string("input", None, "A file, a folder or a quoted glob.", required=True)
-_NAME = flags.DEFINE_string("name", None, "The dataset's name.", required=True)
-_DATA_DIR = flags.DEFINE_string(
-    "data_dir", None, "Where datasets are kept. By default, as in TFDS."
-)
-flags.adopt_module_key_flags(table_flags)
+_NAME = flags.DEFINE_string("name", None, "The dataset's name, as for tfds.load.", required=True)
+_DATA_DIR = flags.DEFINE_string("data_dir", None, "Where datasets are kept. Default: TFDS's own.")
+settings.define_flags(TableOptions)
 
 
 def main(beam_flags: list[str]) -> None:
-    options = table_flags.table_options()
-    start_quickly(beam_flags)
-    from beam_jobs.tables.job import ingest
+    from beam_jobs.dataset.manifest import dataset_path
+    from beam_jobs.ingest import ingest
+    from beam_jobs.tables.job import TableJob
 
-    ingest(_INPUT.value, options, _NAME.value, _DATA_DIR.value, beam_flags)
+    job = TableJob(_INPUT.value, TableOptions(**settings.given(TableOptions)))
+    ingest(job, dataset_path(_DATA_DIR.value, _NAME.value), beam_flags)
 
 
 if __name__ == "__main__":
-    cli.run(main, keep_unknown_flags=True)
+    command.run_job(main)

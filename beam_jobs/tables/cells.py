@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 BOOLEANS = (("true", "True", "TRUE"), ("false", "False", "FALSE"))

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.tables import cells
-from beam_jobs.tables.read import Block
 from beam_jobs.tables.schema import Column, Schema
+from beam_jobs.tables.sources.read import Block
 
 
 def convert(

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.tables.cells import BOOLEANS
-from beam_jobs.tables.layout import name_key
+from beam_jobs.tables.sources.layout import name_key
 
 _ONE_CASE = {form.encode(): forms[0].encode() for forms in BOOLEANS for form in forms}
 
@@ -25,8 +25,11 @@ def as_share(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> 11) / 2**53
 
 
-def hash_places(file: int, rows: np.ndarray) -> np.ndarray:
-    return mix(rows + (file << 40))
+def hash_places(place: tuple[int, int], rows: np.ndarray) -> np.ndarray:
+    """`place` is a file and a span of it. `rows` count from the start of that."""
+    file, span = place
+    start = mix(np.array([span])) if span else np.uint64(0)
+    return mix(rows.astype(np.uint64) + np.uint64(file << 40) + start)
 
 
 def hash_rows(

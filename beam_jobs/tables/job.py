@@ -1,85 +1,77 @@
-"""CSV files in, a published dataset out."""
+"""The table job."""
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from beam_jobs.dataset import progress
-from beam_jobs.dataset.current import describe_source, is_current
-from beam_jobs.dataset.draft import Draft
-from beam_jobs.dataset.manifest import dataset_path
-from beam_jobs.dataset.runner import Runner
-from beam_jobs.errors import UserError
-from beam_jobs.tables.discover import find_tables
-from beam_jobs.tables.options import TableOptions
+from beam_jobs.common import files
+from beam_jobs.dataset.draft import Contents, Draft
+from beam_jobs.dataset.manifest import Manifest
+from beam_jobs.ingest import Job, Results, origin_digest
+from beam_jobs.options import TableOptions
 from beam_jobs.tables.schema import Schema
+from beam_jobs.tables.sources.discover import find_tables
+
+if TYPE_CHECKING:
+    from beam_jobs.tables.sources.table import Table
 
 
-def ingest(
-    input: str,
-    options: TableOptions,
-    name: str,
-    data_dir: str | None,
-    beam_flags: Sequence[str] = (),
-) -> None:
-    """Builds the dataset unless it is current, and prints a summary."""
-    runner = Runner(beam_flags)
-    draft = Draft(dataset_path(data_dir, name))
-    if runner.dry_run:
-        from beam_jobs.tables.pipeline import wire
+class TableJob(Job):
+    kind, noun, version = "table", "rows", 2
 
-        runner.run(lambda pipeline: wire(pipeline, [], options, draft.scratch), draft.scratch)
-        return
-    folder, found = find_tables(input)
-    runner.check_reachable(folder, draft.path)
-    source = describe_source(found, {"folder": folder, **dataclasses.asdict(options)})
-    if is_current(draft.path, source):
-        draft.sweep()
-        print(f"{draft.path} is up to date.")
-        return
+    def __init__(self, input: str, options: TableOptions) -> None:
+        self._input, self._options = input, options
+        self._listing: tuple[str, list[files.File]] | None = None
 
-    from beam_jobs.tables import report
-    from beam_jobs.tables.sources import open_sources
+    @property
+    def places(self) -> Sequence[str]:
+        return [self._input]
 
-    sources, options = open_sources(folder, found, options)  # Before the slow imports.
+    @property
+    def origin(self) -> str:
+        return f"{files.real_path(self._input)}\n{self._options.target}"
 
-    from beam_jobs.tables.pipeline import wire
-    from beam_jobs.tables.spill import load_rejects
-    from beam_jobs.tables.statistics import describe
+    def describe_source(self, draft: Draft) -> Iterable[object]:
+        self._listing = folder, found = find_tables(self._input)
+        return [folder, self._options, *found]
 
-    with draft:
-        wiring = functools.partial(wire, sources=sources, options=options, scratch=draft.scratch)
-        with progress.bar("Reading, sorting, writing", 3 * sum(s.size for s in sources), "B"):
-            results = runner.run(wiring, draft.scratch)
-        (plan,), (tallies,), unusable = results["plan"], results["tallies"], results["unusable"]
-        shards = [shard for written, _ in results["written"] for shard in written]
-        shared = [part for _, parts in results["written"] for part in parts]
-        draft.check_rejected(
-            load_rejects(unusable),
-            unusable=sum(part.rows for part in unusable),
-            total=plan.found,
-            noun="rows",
-        )
+    def continues(self, present: Manifest, path: str) -> bool:
+        if present.origin:
+            return present.origin == origin_digest(self)
+        # Format version 1 did not record its input, so the columns have to tell.
+        from beam_jobs.tables.sources.table import open_table
+
+        assert isinstance(present.schema, Schema)
+        table = open_table(self._input, *find_tables(self._input), self._options)
+        stored = [column.name for column in present.schema.columns]
+        return (table.options.target, table.names) == (present.schema.target, stored)
+
+    def progress(self) -> tuple[int | None, str]:
+        return 3 * self._table.size, "B"  # The job goes over the rows three times.
+
+    def expand(self, pipeline: Any, draft: Draft) -> Mapping[str, Any]:
+        from beam_jobs.tables.pipeline import expand
+
+        return expand(pipeline, self._table, draft.scratch)
+
+    def finish(self, results: Results, draft: Draft) -> Contents:
+        from beam_jobs.tables import report
+        from beam_jobs.tables.statistics import describe
+
+        (plan,), (tallies,) = results.own["plan"], results.own["tallies"]
         statistics = describe(tallies, plan)
-        if "train" not in statistics:
-            example = next(load_rejects(unusable + shared))
-            raise UserError(f"No row is left to train on. For example:\n  {example}")
         schema = dataclasses.replace(plan.schema, columns=statistics["train"])
-        outcome = report.Outcome(
-            draft.name, plan, statistics, shards, unusable, shared, options.ignore
-        )
-        draft.publish(
-            kind="table",
-            source=source,
-            shards=shards,
-            rejected=load_rejects(unusable + shared),
-            found=plan.found,
-            details=schema.to_details(),
-            info=_tfds_info(schema),
-            report=report.page(outcome),
-        )
-    print(report.summary(outcome, draft.path))
+        outcome = report.Outcome(draft.name, plan, statistics, results, self._options.ignore)
+        return Contents(schema, _tfds_info(schema), report.page(outcome), report.summary(outcome))
+
+    @functools.cached_property
+    def _table(self) -> "Table":
+        from beam_jobs.tables.sources.table import Table, open_table
+
+        if self._listing is None:  # A dry run reads nothing from a bucket.
+            return Table(self._input, self._options)
+        return open_table(self._input, *self._listing, self._options)
 
 
 def _tfds_info(schema: Schema) -> dict[str, Any]:

@@ -1,62 +1,116 @@
-"""The Beam wiring. Only file names and summaries pass between the steps, never rows."""
+"""The Beam pipeline. It reads the files twice: to learn the columns, and then to store the rows.
 
-from collections.abc import Sequence
+files -> parts -> survey -> plan
+           \\-> typed rows -> shuffled into buckets -> shards
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import apache_beam as beam
+from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from beam_jobs.dataset.cores import cores
-from beam_jobs.dataset.options import local_threads
-from beam_jobs.dataset.transforms import ParallelMap
-from beam_jobs.tables.options import TableOptions
+from beam_jobs.common.threads import cores
+from beam_jobs.dataset.rejected import RejectedPart
+from beam_jobs.runtime.options import local_threads
+from beam_jobs.runtime.transforms import ParallelMap, Shuffle, Spread
+from beam_jobs.tables import shuffle
+from beam_jobs.tables.infer.survey import merge_surveys, survey_parts
 from beam_jobs.tables.plan import Plan, make_plan
-from beam_jobs.tables.sources import Source, group_sources
-from beam_jobs.tables.spill import Spill, spill_files
+from beam_jobs.tables.sources import spans
+from beam_jobs.tables.sources.table import Part, Source, Table
 from beam_jobs.tables.statistics import merge_tallies
-from beam_jobs.tables.store import store_bucket
-from beam_jobs.tables.survey import Survey, merge_surveys, survey_files
+from beam_jobs.tables.store import Stored, store_bucket
 
 
-def wire(
-    pipeline: beam.Pipeline, sources: Sequence[Source], options: TableOptions, scratch: str
-) -> dict[str, beam.PCollection]:
-    threads = local_threads(pipeline.options)
-    size = sum(source.size for source in sources)
-    groups = pipeline | "List files" >> beam.Create(list(group_sources(sources)))
+def expand(pipeline: beam.Pipeline, table: Table, scratch: str) -> dict[str, beam.PCollection]:
+    # A remote worker reads several parts at once, so a few threads each fill it.
+    threads = local_threads(pipeline.options) or min(4, cores())
+    parts = pipeline | "Divide the input" >> _Divide(table)
     plan = (
-        groups
-        | "Survey" >> beam.Map(_survey, options.target, size, threads)
+        parts
+        | "Survey" >> beam.Map(survey_parts, table, threads)
         | "Merge surveys" >> beam.CombineGlobally(merge_surveys)
-        | "Plan" >> beam.Map(make_plan, sources, options)
+        | "Plan" >> beam.Map(make_plan, table)
     )
-    the_plan = beam.pvalue.AsSingleton(plan)
-    spills = groups | "Spill" >> beam.Map(_spill, the_plan, scratch, threads)
+    the_plan = AsSingleton(plan)
+    rounds = shuffle.rounds(table.size)
+    read = parts | "Read rows" >> beam.FlatMap(
+        _read, the_plan, scratch, threads, rounds
+    ).with_outputs("rejected", main="pieces")
+    pieces = read.pieces
+    if rounds > 1:
+        pieces = pieces | "Shuffle coarsely" >> Shuffle() | beam.FlatMap(shuffle.refine, the_plan)
     stored = (
-        plan
-        | "List buckets" >> beam.FlatMap(lambda plan: range(plan.buckets))
-        | "Store"
-        >> ParallelMap(store_bucket, the_plan, beam.pvalue.AsList(spills), sources, scratch)
-    )
-    tallies = (
-        stored
-        | "Pick tallies" >> beam.Map(lambda bucket: bucket.tallies)
-        | "Merge tallies" >> beam.CombineGlobally(merge_tallies)
+        pieces
+        | "Shuffle" >> Shuffle()
+        | "Store" >> ParallelMap(store_bucket, the_plan, scratch)
+        | "Sort outputs" >> beam.FlatMap(_outputs).with_outputs("shards", "rejected", "tallies")
     )
     return {
+        "found": plan | "Pick the count" >> beam.Map(lambda plan: plan.found),
+        "shards": stored.shards,
+        "rejected": (read.rejected, stored.rejected) | "Join rejects" >> beam.Flatten(),
         "plan": plan,
-        "tallies": tallies,
-        "unusable": spills | "Pick rejects" >> beam.FlatMap(lambda spill: spill.rejects),
-        "written": stored | "Pick files" >> beam.Map(lambda bucket: (bucket.shards, bucket.shared)),
+        "tallies": stored.tallies | "Merge tallies" >> beam.CombineGlobally(merge_tallies),
     }
 
 
-def _threads(local: int) -> int:
-    # A remote worker runs several groups at once, so a few threads each fill it.
-    return local or min(4, cores())
+class _Divide(beam.PTransform):
+    """Gives lists of parts, each some small files or one span of a large file."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__()
+        self._table = table
+
+    def expand(self, pipeline: beam.pvalue.PBegin) -> beam.PCollection:
+        opened = (
+            pipeline
+            | beam.Impulse()
+            | "List files" >> beam.FlatMap(lambda _, table: table.list_groups(), self._table)
+            | "Spread files" >> Spread()
+            | "Open" >> beam.FlatMap(_open, self._table).with_outputs("stretches", main="parts")
+        )
+        if self._table.largest < 2 * spans.SPAN_BYTES:
+            return opened.parts
+        divided = (
+            opened.stretches
+            | "Spread stretches" >> Spread()
+            | "Measure" >> ParallelMap(_measure)
+            | "Group by file" >> beam.GroupByKey()
+            | "Cut" >> beam.FlatMapTuple(_cut)
+            | "Spread spans" >> Spread()
+        )
+        return (opened.parts, divided) | beam.Flatten()
 
 
-def _survey(group: list[Source], target: str, size: int, threads: int) -> Survey:
-    return survey_files(group, target, size, _threads(threads))
+def _open(group: list[Any], table: Table) -> Iterator[Any]:
+    whole = []
+    for source in filter(None, map(table.open_source, group)):
+        count = spans.stretch_count(source.layout, source.size)
+        yield from (TaggedOutput("stretches", (source, number)) for number in range(count))
+        if not count:
+            whole.append(Part(source))
+    if whole:
+        yield whole
 
 
-def _spill(group: list[Source], plan: Plan, scratch: str, threads: int) -> Spill:
-    return spill_files(group, plan, scratch, _threads(threads))
+def _measure(task: tuple[Source, int]) -> tuple[int, tuple[Source, spans.Stretch]]:
+    source, number = task
+    return source.index, (source, spans.measure(source.layout, number))
+
+
+def _cut(_: int, measured: Iterable[tuple[Source, spans.Stretch]]) -> Iterator[list[Part]]:
+    sources, stretches = zip(*measured, strict=True)
+    return ([Part(sources[0], span)] for span in spans.join(stretches))
+
+
+def _read(parts: list[Part], plan: Plan, scratch: str, threads: int, rounds: int) -> Iterator[Any]:
+    for item in shuffle.read_pieces(parts, plan, scratch, threads, rounds):
+        yield TaggedOutput("rejected", item) if isinstance(item, RejectedPart) else item
+
+
+def _outputs(stored: Stored) -> Iterator[TaggedOutput]:
+    yield from (TaggedOutput("shards", shard) for shard in stored.shards)
+    yield from (TaggedOutput("rejected", part) for part in stored.rejected)
+    yield TaggedOutput("tallies", stored.tallies)

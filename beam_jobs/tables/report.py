@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs.dataset.manifest import SPLITS
-from beam_jobs.dataset.shards import Shard
-from beam_jobs.report import render
+from beam_jobs.common.page import render
+from beam_jobs.dataset.rejected import load_parts
+from beam_jobs.dataset.splits import SPLITS
+from beam_jobs.ingest import Results
 from beam_jobs.tables import drift
 from beam_jobs.tables.plan import Plan
 from beam_jobs.tables.schema import Column
-from beam_jobs.tables.spill import Rejects, load_rejects
 
 MAX_CHARTS = 300
 _BINS = 20
@@ -26,17 +26,12 @@ class Outcome:
     name: str
     plan: Plan
     statistics: dict[str, list[Column]]
-    shards: list[Shard]
-    unusable: list[Rejects]
-    shared: list[Rejects]
+    results: Results
     ignored: Sequence[str]
 
     @functools.cached_property
     def rows(self) -> dict[str, int]:
-        counts = {
-            s: sum(shard.records for shard in self.shards if shard.split == s) for s in SPLITS
-        }
-        return {split: count for split, count in counts.items() if count}
+        return {split: count for split in SPLITS if (count := self.results.stored(split))}
 
     @functools.cached_property
     def drifts(self) -> list[dict[str, tuple[float, bool]]]:
@@ -50,7 +45,7 @@ class Outcome:
         return found
 
 
-def summary(outcome: Outcome, path: str) -> str:
+def summary(outcome: Outcome) -> str:
     schema = outcome.plan.schema
     numbers = sum(column.kind == "number" for column in schema.features)
     classes = f", {len(schema.class_names):,} classes" if schema.class_names else ""
@@ -64,8 +59,6 @@ def summary(outcome: Outcome, path: str) -> str:
             f"Target: {schema.target} ({schema.task}{classes}). Inputs: {numbers:,} numeric, "
             f"{len(schema.features) - numbers:,} categorical.",
             *notes,
-            f"Dataset: {path}",
-            f"Report: {path}/report.html",
         ]
     )
 
@@ -82,7 +75,7 @@ def page(outcome: Outcome) -> str:
         for rank, index in enumerate(order)
     ]
     return render(
-        __package__,
+        [__package__],
         "report.html",
         title=f"Dataset {outcome.name}",
         schema=outcome.plan.schema,
@@ -90,7 +83,7 @@ def page(outcome: Outcome) -> str:
         left_out=outcome.plan.found - sum(outcome.rows.values()),
         notes=_notes(outcome),
         columns=columns,
-        rejected=list(itertools.islice(load_rejects(outcome.unusable + outcome.shared), 100)),
+        rejected=list(itertools.islice(load_parts(outcome.results.rejected), 100)),
     )
 
 
@@ -101,9 +94,9 @@ def _few(names: Sequence[str]) -> str:
 def _notes(outcome: Outcome) -> list[str]:
     plan, notes = outcome.plan, []
     schema = plan.schema
-    if unusable := sum(part.rows for part in outcome.unusable):
+    if unusable := outcome.results.unusable:
         notes.append(f"Rows that cannot be used: {unusable:,}. See rejected.csv.")
-    if shared := sum(part.rows for part in outcome.shared):
+    if shared := plan.found - outcome.results.stored() - unusable:
         notes.append(
             f"Training rows left out because validation or test holds them too: {shared:,}. "
             "See rejected.csv."

@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any, Literal, Self
 
-from beam_jobs.tables.options import Task
+from beam_jobs.dataset.splits import SplitRule
+from beam_jobs.options import Task
 
 QUANTILE_COUNT = 257
 MAX_VOCABULARY = 10_000
@@ -49,6 +50,9 @@ class Schema:
     # Delimiter -> the decimal mark of the ingested files that used it.
     decimal_marks: dict[str, str] = dataclasses.field(default_factory=dict)
     numeric_classes: bool = False  # Whether "1.0" and "1" name one class.
+    split: SplitRule = dataclasses.field(default_factory=SplitRule)
+    # Whether equal rows are separate observations, as in a survey of yes-or-no answers.
+    chance_repeats: bool = False
 
     @property
     def features(self) -> list[Column]:
@@ -59,11 +63,13 @@ class Schema:
     def target_column(self) -> Column:
         return next(column for column in self.columns if column.name == self.target)
 
-    def to_details(self) -> dict[str, Any]:
-        """Plain JSON values, for `Manifest.details` or a model's folder."""
-        return vars(self) | {"columns": [dict(vars(column)) for column in self.columns]}
+    def to_json(self) -> dict[str, Any]:
+        # `dataclasses.asdict` would copy every quantile and vocabulary.
+        columns = [dict(vars(column)) for column in self.columns]
+        return vars(self) | {"columns": columns, "split": vars(self.split)}
 
     @classmethod
-    def from_details(cls, details: dict[str, Any]) -> Self:
-        columns = [Column(**column) for column in details["columns"]]
-        return dataclasses.replace(cls(**details), columns=columns)
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        columns = [Column(**column) for column in fields["columns"]]
+        split = SplitRule(**fields.get("split", {}))
+        return dataclasses.replace(cls(**fields), columns=columns, split=split)

@@ -15,6 +15,9 @@ from beam_jobs.tables.schema import MAX_VOCABULARY, QUANTILE_COUNT, Column
 QUANTILE_ROWS = 200_000
 _QUANTILE_CELLS = 2_000_000
 _MAX_COUNTED = 20 * MAX_VOCABULARY
+# A bucket with more values than this is counted only if it is among the first. Buckets are random,
+# so those are a fair sample, and the total is the same in whatever order tallies are merged.
+_FEW_VALUES, _FIRST_BUCKETS = 1000, 20
 
 
 @dataclasses.dataclass
@@ -25,22 +28,26 @@ class Tally:
     sample: list[np.ndarray] = dataclasses.field(default_factory=list)
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     missing: int = 0
+    uncounted: int = 0  # Rows whose values are not in `counts`.
 
 
 Tallies = dict[tuple[str, str], Tally]  # By split and column.
 
 
-def tally_column(values: pa.Array, column: Column, plan: Plan) -> Tally:
+def tally_column(values: pa.Array, column: Column, plan: Plan, bucket: int) -> Tally:
     if column.kind == "category":
         labels = values
         if column.name == plan.schema.target:
             labels = pa.array(plan.schema.class_names).take(values)
         present = labels.filter(pc.not_equal(labels, ""))
         table = pa.RecordBatch.from_struct_array(pc.value_counts(present))
+        missing = len(values) - len(present)
+        if bucket >= _FIRST_BUCKETS and len(table) > _FEW_VALUES and labels is values:
+            return Tally(len(values), missing=missing, uncounted=len(values))
         limit = 20 if column.excluded else max(MAX_VOCABULARY, _MAX_COUNTED // plan.buckets)
-        top = table.sort_by([("counts", "descending")])[:limit].to_pydict()
+        top = table.sort_by([("counts", "descending"), ("values", "ascending")])[:limit].to_pydict()
         counts = collections.Counter(dict(zip(top["values"], top["counts"], strict=True)))
-        return Tally(len(values), counts=counts, missing=len(values) - len(present))
+        return Tally(len(values), counts=counts, missing=missing)
     numbers = values.to_numpy()
     numbers = numbers[~np.isnan(numbers)]
     tally = Tally(len(values), missing=len(values) - len(numbers))
@@ -62,8 +69,7 @@ def merge_tallies(parts: Iterable[Tallies]) -> Tallies:
         total.moments += tally.moments
         total.sample += tally.sample
         total.counts.update(tally.counts)
-        if len(total.counts) > _MAX_COUNTED:
-            total.counts = collections.Counter(dict(_commonest(total.counts, _MAX_COUNTED // 2)))
+        total.uncounted += tally.uncounted
     return merged
 
 
@@ -81,11 +87,12 @@ def _commonest(counts: collections.Counter[str], limit: int) -> list[tuple[str, 
 
 def _described(column: Column, tally: Tally) -> Column:
     common = _commonest(tally.counts, 20 if column.excluded else MAX_VOCABULARY)
+    scale = tally.rows / max(1, tally.rows - tally.uncounted)
     column = dataclasses.replace(
         column,
         missing_share=tally.missing / tally.rows,
         vocabulary=[value for value, _ in common],
-        counts=[count for _, count in common],
+        counts=[round(count * scale) for _, count in common],
     )
     if not tally.moments:
         return column

@@ -1,22 +1,20 @@
 """The last pass: a bucket's rows are split, mixed, described and written as shards."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.dataset import progress
-from beam_jobs.dataset.manifest import SPLITS
-from beam_jobs.dataset.rejected import Rejected
+from beam_jobs.common import progress
+from beam_jobs.dataset.rejected import Rejected, RejectedPart, save_part
 from beam_jobs.dataset.shards import Shard, write_shard
-from beam_jobs.dataset.splits import SHARES
+from beam_jobs.dataset.splits import SHARES, SPLITS
 from beam_jobs.tables import hashing
 from beam_jobs.tables.encode import encode_records
 from beam_jobs.tables.plan import Plan
-from beam_jobs.tables.sources import Source
-from beam_jobs.tables.spill import EXTRAS, Rejects, Spill, read_bucket, save_rejects
+from beam_jobs.tables.shuffle import EXTRAS, join
 from beam_jobs.tables.statistics import Tallies, tally_column
 
 _ENCODED_BYTES = 2 << 20
@@ -26,18 +24,16 @@ _TRAIN, _LEFT_OUT = 0, -1
 @dataclasses.dataclass
 class Stored:
     shards: list[Shard]
-    shared: list[Rejects]  # Training rows that a split of the user's holds too.
+    rejected: list[RejectedPart]  # Training rows that a split of the user's holds too.
     tallies: Tallies
 
 
-def store_bucket(
-    bucket: int, plan: Plan, spills: Iterable[Spill], sources: Sequence[Source], scratch: str
-) -> Stored:
-    rows = read_bucket(bucket, spills)
+def store_bucket(group: tuple[int, Iterable[bytes]], plan: Plan, scratch: str) -> Stored:
+    bucket, rows = group[0], join(group[1], plan)
     order, content, lines, files = (rows[name].to_numpy() for name in EXTRAS)
-    own = np.array(
-        [SPLITS.index(s.split) if s.split in plan.own_splits else _TRAIN for s in sources]
-    )
+    own = np.full(max(plan.files) + 1, _TRAIN)
+    for index, (_, split) in plan.files.items():
+        own[index] = SPLITS.index(split) if split in plan.own_splits else _TRAIN
     splits = own[files]
     stored = Stored([], [], {})
     if plan.identity and plan.own_splits:
@@ -48,9 +44,9 @@ def store_bucket(
             splits[twins] = _LEFT_OUT
             reason = f"is also in the {SPLITS[index]} split"
             places = zip(files[twins].tolist(), lines[twins].tolist(), strict=True)
-            shared += [Rejected(sources[file].name, line, reason) for file, line in places]
+            shared += [Rejected(plan.files[file][0], line, reason) for file, line in places]
         if shared:
-            stored.shared.append(save_rejects(scratch, (len(sources), bucket), sorted(shared)))
+            stored.rejected.append(save_part(scratch, (bucket,), sorted(shared), harmless=True))
     _carve(splits, hashing.as_share(hashing.mix(content if plan.identity else order)), plan)
 
     mixed = np.argsort(order)
@@ -61,8 +57,8 @@ def store_bucket(
             named = taken.rename_columns([column.name for column in plan.schema.columns])
             stored.shards.append(write_shard(scratch, split, bucket, _records(named)))
             for column, values in zip(plan.schema.columns, named.columns, strict=True):
-                stored.tallies[split, column.name] = tally_column(values, column, plan)
-    progress.advance(sum(source.size for source in sources) // plan.buckets)
+                stored.tallies[split, column.name] = tally_column(values, column, plan, bucket)
+    progress.advance(plan.input_bytes // plan.buckets)
     return stored
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tensorflow_datasets.proto import tf_example_pb2
 
-from beam_jobs.dataset.current import stored_manifest
+from beam_jobs.dataset.manifest import read_manifest
 
 OFFLINE = Path(__file__).with_name("offline.py")
 
@@ -33,7 +33,7 @@ def examples(content):
 def records(path):
     """Every record as a dict, with its split and shard. Checks the manifest's counts."""
     found = []
-    for split, shards in stored_manifest(path).shards.items():
+    for split, shards in read_manifest(path).shards.items():
         for name, count in shards.items():
             own = list(examples((path / name).read_bytes()))
             assert len(own) == count

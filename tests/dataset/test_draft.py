@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,13 @@ import pytest
 import tensorflow_datasets as tfds
 from apache_beam.io.tfrecordio import _TFRecordUtil
 
+from beam_jobs.common.errors import UserError
 from beam_jobs.dataset import swap
-from beam_jobs.dataset.current import is_current, stored_manifest
-from beam_jobs.dataset.draft import Draft
-from beam_jobs.dataset.rejected import Rejected
+from beam_jobs.dataset.draft import Contents, Draft
+from beam_jobs.dataset.manifest import find_damage, read_manifest
+from beam_jobs.dataset.rejected import Rejected, save_part
 from beam_jobs.dataset.shards import frame, write_shard
-from beam_jobs.errors import UserError
+from beam_jobs.images.schema import PhotoSchema
 from tests.dataset.stored import snapshot
 
 
@@ -21,22 +23,29 @@ def path(tmp_path):
     return tmp_path / "things" / "1.0.0"
 
 
-def publish(draft, count, found=None):
+def publish(draft, count):
     return draft.publish(
-        kind="table",
+        [write_shard(draft.scratch, "train", at, [(frame(b""), 1)]) for at in range(count)],
+        [save_part(draft.scratch, (), [Rejected("a.csv", 3, "odd")], harmless=False)],
+        Contents(
+            PhotoSchema([], 16),
+            {"features": tfds.features.FeaturesDict({"x": np.int64})},
+            "<p>",
+            "",
+        ),
         source=f"source {count}",
-        shards=[write_shard(draft.scratch, "train", at, [(frame(b""), 1)]) for at in range(count)],
-        rejected=[Rejected("a.csv", 3, "odd")],
-        found=found or count + 1,
-        details={},
-        info={"features": tfds.features.FeaturesDict({"x": np.int64})},
-        report="<p>",
+        origin="",
     )
 
 
-def build(path, count, found=None):
+def build(path, count):
     with Draft(path) as draft:
-        return publish(draft, count, found)
+        return publish(draft, count)
+
+
+def is_current(path, source):
+    manifest = read_manifest(path)
+    return manifest.source == source and not find_damage(path, manifest)
 
 
 def test_beam_reads_our_framing(tmp_path):
@@ -57,16 +66,12 @@ def test_rebuild_leaves_nothing_old(path):
 
 def test_damaged_dataset_is_not_current(path):
     build(path, 2)
-    next(path.glob("*.tfrecord-*")).write_bytes(b"x")
+    time.sleep(0.02)  # A file system's clock ticks only every few milliseconds.
+    shard = next(path.glob("*.tfrecord-*"))
+    shard.touch()
+    assert is_current(path, "source 2")
+    shard.write_bytes(bytes(shard.stat().st_size))
     assert not is_current(path, "source 2")
-
-
-def test_lost_records_publish_nothing(path):
-    build(path, 2)
-    before = snapshot(path)
-    with pytest.raises(UserError, match="Found 9 items, but stored 3 and rejected 1"):
-        build(path, 3, found=9)
-    assert snapshot(path) == before
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "manifest.json", "dataset_info.json"])
@@ -80,8 +85,9 @@ def test_a_strangers_folder_is_kept(path, name):
 
 def test_a_file_added_to_our_folder_is_kept(path):
     build(path, 1)
-    (path / ".DS_Store").touch()
+    (path / ".notes").write_text("mine")
     build(path, 2)
+    assert (path / ".notes").read_text() == "mine"
     (path / "notes.txt").touch()
     with pytest.raises(UserError, match=r"notes\.txt"):
         build(path, 3)
@@ -120,14 +126,11 @@ def test_next_run_finishes_a_two_step_swap(path, monkeypatch):
         killed.setattr(Draft, "_clean_up", lambda _: None)
         with pytest.raises(KeyboardInterrupt):
             build(path, 2)
-    assert stored_manifest(path) is None
+    assert read_manifest(path) is None
     with Draft(path):
         assert is_current(path, "source 2")
 
 
-def test_names(tmp_path, capsys):
+def test_names(tmp_path):
     with pytest.raises(UserError, match="lower-case"):
         Draft(tmp_path / "My-Set" / "1.0.0")
-    build(tmp_path / "iris" / "1.0.0", 1)
-    assert "tfds.load('iris:1.0.0')" in capsys.readouterr().out
-    assert tfds.builder("iris:1.0.0", data_dir=tmp_path).info.splits["train"].num_examples == 1

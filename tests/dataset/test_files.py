@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_jobs.dataset import files
-from beam_jobs.dataset.csv_writer import as_text, write_csv
+from beam_jobs.common import files
+from beam_jobs.common.csv_writer import as_text, write_rows
 from beam_jobs.dataset.rejected import too_many
 from beam_jobs.dataset.splits import split_mentioned, split_named
 
@@ -31,7 +31,7 @@ def test_formulas_become_text(cell):
     assert as_text(cell) == f"'{cell}"
 
 
-@pytest.mark.parametrize("cell", ["-1.5", "+3", "-1e-3", "-", "a=b", "", -2, None])
+@pytest.mark.parametrize("cell", ["-1.5", "+3", "-1e-3", "-", "a=b", ""])
 def test_other_cells_stay(cell):
     assert as_text(cell) == cell
 
@@ -40,7 +40,8 @@ def test_other_cells_stay(cell):
 @given(st.lists(st.text('a=@-+,"\r\n é', max_size=6), min_size=2, max_size=4))
 def test_csv_reads_back(tmp_path_factory, cells):
     path = tmp_path_factory.mktemp("csv") / "out.csv"
-    assert write_csv(str(path), cells, [cells]) == 1
+    with files.replacing(path) as file:
+        assert write_rows(file, cells, [cells]) == 1
     with path.open(encoding="utf-8", newline="") as file:
         header, row = csv.reader(file)
     assert [cell.removeprefix("'") for cell in row] == cells

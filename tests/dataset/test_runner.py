@@ -5,9 +5,9 @@ import apache_beam as beam
 import psutil
 import pytest
 
-from beam_jobs.dataset.runner import Runner
-from beam_jobs.dataset.transforms import ParallelMap
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
+from beam_jobs.runtime.runner import Runner
+from beam_jobs.runtime.transforms import ParallelMap
 
 MEETING = threading.Barrier(3, timeout=60)
 

@@ -5,6 +5,10 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
+import beam_jobs.ingest
+from beam_jobs.images.job import PhotoJob
+from beam_jobs.options import PhotoOptions
+
 
 def scene(seed, size=(120, 90)):
     """Smooth blobs of colour at two scales: as unlike each other as real photos are."""
@@ -64,3 +68,7 @@ def class_files(classes=("plank", "tree"), each=10, prefix="", seed=0):
         for index, label in enumerate(classes)
         for number in range(each)
     }
+
+
+def ingest(input, path, beam_flags=(), **options):
+    beam_jobs.ingest.ingest(PhotoJob(str(input), PhotoOptions(**options)), path, beam_flags)

@@ -10,7 +10,8 @@ import signal
 import sys
 
 import beam_jobs.images.pipeline  # noqa: F401
-from beam_jobs.images.ingest import features, ingest
+from beam_jobs.images.job import features
+from tests.images.drawn import ingest
 
 EVENTS = ("open", "os.rename", "os.remove", "os.rmdir", "os.mkdir")
 

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from beam_jobs.images.decode import UnreadablePhoto
 from beam_jobs.images.discover import files_below, find_photos
 from tests.images.drawn import write

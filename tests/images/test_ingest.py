@@ -6,12 +6,11 @@ import sys
 import numpy as np
 import pytest
 
-from beam_jobs.dataset.current import stored_manifest
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
+from beam_jobs.dataset.manifest import read_manifest
 from beam_jobs.images.decode import stored_jpeg
-from beam_jobs.images.ingest import ingest
 from tests.dataset.stored import command, records, rejected, snapshot
-from tests.images.drawn import COPIES, class_files, encoded, scene, write
+from tests.images.drawn import COPIES, class_files, encoded, ingest, scene, write
 from tests.shared_data import SHARED, needs_shared_data
 
 
@@ -58,11 +57,11 @@ def test_messy_folder(build, path, tmp_path, seed):
         (originals[name], record["group"], record["split"]) for name, record in stored.items()
     }
     assert len(triples) == len(set(originals.values())) == len({each[1] for each in triples})
-    details = stored_manifest(path).details
-    assert details["groups"] == collections.Counter(split for _, _, split in triples)
+    schema = read_manifest(path).schema
+    assert schema.groups == collections.Counter(split for _, _, split in triples)
     for name, record in stored.items():
         assert record["image"] == stored_jpeg(files[name], 256)
-        assert details["labels"][record["label"]] == name.split("/")[0]
+        assert schema.labels[record["label"]] == name.split("/")[0]
     assert snapshot(tmp_path / "in") == {tmp_path / "in" / name: files[name] for name in files}
 
 
@@ -76,7 +75,7 @@ def test_every_class_is_stratified(build, each, held):
 
 def test_shards_are_balanced_and_mixed(build, path):
     build(class_files("ab", 50))
-    lengths = stored_manifest(path).shards["train"].values()
+    lengths = read_manifest(path).shards["train"].values()
     assert len(lengths) > 1
     assert max(lengths) - min(lengths) <= 1
     labels = [record["label"] for record in records(path) if record["split"] == "train"]
@@ -110,7 +109,7 @@ def test_records_depend_on_neither_workers_nor_place(build, path, tmp_path):
     zipped = shutil.make_archive(tmp_path / "moved", "zip", tmp_path / "in")
     ingest(zipped, other, beam_flags=["--direct_num_workers=4"])
     assert records(other) == records(path)
-    assert stored_manifest(other).fingerprint == stored_manifest(path).fingerprint
+    assert read_manifest(other).fingerprint == read_manifest(path).fingerprint
 
 
 def test_too_many_unreadable_photos(build, path):
@@ -123,19 +122,19 @@ def test_too_many_unreadable_photos(build, path):
 
 
 def test_nothing_readable(build):
-    with pytest.raises(UserError, match=r"no usable photo.*\n.*empty file"):
+    with pytest.raises(UserError, match=r"No usable photos.*\n.*empty file"):
         build({"a/1.jpg": b""})
 
 
 def test_labels_file(build, path, tmp_path, capsys):
     labels = tmp_path / "label.txt"
     labels.write_bytes(b"\xef\xbb\xbfTree \r\n\r\nlotus\r\nplank\r\n")
-    assert build(class_files(each=3), labels_file=str(labels))["plank/0.jpg"]["label"] == 2
-    assert stored_manifest(path).details["labels"] == ["Tree", "lotus", "plank"]
+    assert build(class_files(each=3), labels=str(labels))["plank/0.jpg"]["label"] == 2
+    assert read_manifest(path).schema.labels == ["Tree", "lotus", "plank"]
     assert "no usable photos: 'lotus'" in capsys.readouterr().out
     labels.write_text("tree\nplanck\n")
     with pytest.raises(UserError, match=r"does not list 'plank'\. Did you mean 'planck'"):
-        build({}, labels_file=str(labels))
+        build({}, labels=str(labels))
 
 
 def test_names_stay_text(build, path, capsys):

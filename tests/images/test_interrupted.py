@@ -65,9 +65,10 @@ def test_a_decoder_that_crashes_fails_the_job(tmp_path):
     source = write(tmp_path / "in", class_files(each=6))
     script = f"""
 import os
-from beam_jobs.images import decode, ingest
+from beam_jobs.images import decode
+from tests.images import drawn
 decode.decode = lambda *_: os._exit(7)
-ingest.ingest({str(source)!r}, {str(tmp_path / "poses/1.0.0")!r})
+drawn.ingest({str(source)!r}, {str(tmp_path / "poses/1.0.0")!r})
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=300).returncode == 7
     assert not (tmp_path / "poses/1.0.0").exists()

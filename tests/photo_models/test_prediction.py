@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from tests.photo_models import tiny
 from train.folder import ModelFolder
 from train.images.evaluation import score_input

@@ -6,7 +6,7 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from tests.dataset import stored
 from tests.images import drawn as scenes
 from tests.photo_models import tiny

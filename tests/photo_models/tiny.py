@@ -6,7 +6,7 @@ import json
 import keras
 import keras_hub
 
-from beam_jobs.images.ingest import ingest
+from tests.images.drawn import ingest
 from train import datasets, drawn
 from train.folder import ModelFolder
 from train.images.settings import PhotoSettings

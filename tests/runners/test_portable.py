@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from beam_jobs.dataset.current import stored_manifest
-from beam_jobs.dataset.staging import build_worker_wheel
+from beam_jobs.dataset.manifest import read_manifest
+from beam_jobs.runtime.staging import build_worker_wheel
 from tests.dataset.stored import command
 
 
@@ -49,7 +49,7 @@ def test_a_separate_worker_gives_the_same_records(job, tmp_path, port, site, onl
     assert result.returncode == 0, result.stderr
     assert (site / "started").exists()
     assert command(*job, "--input=in", "--data_dir=near", cwd=tmp_path).returncode == 0
-    far, near = (stored_manifest(tmp_path / name / "things/1.0.0") for name in ("far", "near"))
+    far, near = (read_manifest(tmp_path / name / "things/1.0.0") for name in ("far", "near"))
     assert far.fingerprint == near.fingerprint
 
 

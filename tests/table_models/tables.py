@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from beam_jobs.tables.job import ingest
-from beam_jobs.tables.options import TableOptions
+from beam_jobs.options import TableOptions
+from tests.tables.made import ingest
 from train import datasets
 from train.folder import ModelFolder
 from train.run import run

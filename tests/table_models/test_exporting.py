@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train.exporting import export
 
 ROWS = np.random.default_rng(0).normal(size=(7, 3)).astype("float32")

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_jobs.dataset.csv_writer import as_text
-from beam_jobs.errors import UserError
+from beam_jobs.common.csv_writer import as_text
+from beam_jobs.common.errors import UserError
 from tests.table_models import tables
 from tests.table_models.tables import SIZE, TOWN, WHEN, read, write
 from train.tables import prediction
@@ -26,7 +26,7 @@ def predicted(folder, place, *inputs):
 
 
 def test_rows_keep_their_order_columns_and_text(regressor, tmp_path, monkeypatch):
-    monkeypatch.setattr("beam_jobs.tables.text.CHUNK_SIZE", 1 << 16)
+    monkeypatch.setattr("beam_jobs.tables.sources.text.CHUNK_SIZE", 1 << 16)
     rows = list(tables.messy_rows(2500, seed=1))
     turned = [dict(reversed(row.items())) for row in rows]
     inputs = write(tmp_path / "a.csv", rows), write(tmp_path / "b.csv", turned, delimiter=";")

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pytest
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from beam_jobs.tables.schema import Schema
 from tests.table_models import tables
 from tests.table_models.tables import SIZE, TOWN, WHEN, ingested, scores, trained
@@ -115,7 +115,7 @@ def test_weights_agree_on_any_number_of_devices(prices):
 
 @pytest.mark.parametrize("reader", [inputs.Held, inputs.Streamed])
 def test_each_row_is_read_once_an_epoch_in_a_new_order(prices, reader):
-    schema = Schema.from_details(prices.details)
+    schema = Schema.from_json(prices.details)
     rows = reader(
         prices, schema, lambda columns, y: (columns[SIZE], y), TableSettings(batch_size=14)
     )

@@ -11,9 +11,9 @@ from tensorflow_datasets.proto import tf_example_pb2
 
 from beam_jobs.dataset.manifest import dataset_path, read_manifest
 from beam_jobs.dataset.shards import frame
-from beam_jobs.tables.job import ingest
-from beam_jobs.tables.options import TableOptions
-from beam_jobs.tables.schema import Schema
+from beam_jobs.ingest import ingest as run_job
+from beam_jobs.options import TableOptions
+from beam_jobs.tables.job import TableJob
 
 
 def as_csv(rows, **format):
@@ -54,7 +54,7 @@ class Built:
 
     def __post_init__(self):
         self.manifest = read_manifest(self.path)
-        self.schema = Schema.from_details(self.manifest.details)
+        self.schema = self.manifest.schema
         self.columns = {column.name: column for column in self.schema.columns}
         self.splits = {
             split: [row for name in shards for row in read_records((self.path / name).read_bytes())]
@@ -63,6 +63,10 @@ class Built:
         self.rows = [row for rows in self.splits.values() for row in rows]
         with (self.path / "rejected.csv").open(newline="") as file:
             self.rejected = list(csv.reader(file))[1:]
+
+
+def ingest(input, options, name, data_dir, beam_flags=()):
+    run_job(TableJob(str(input), options), dataset_path(data_dir, name), beam_flags)
 
 
 def build(folder, files, target="price", beam_flags=(), **options):

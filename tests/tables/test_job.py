@@ -8,12 +8,13 @@ import sys
 import numpy as np
 import pytest
 
-from beam_jobs.errors import UserError
-from beam_jobs.tables import plan, sources, spill, survey, text
-from beam_jobs.tables.job import ingest
-from beam_jobs.tables.options import ReadOptions, TableOptions
+from beam_jobs.common.errors import UserError
+from beam_jobs.options import TableOptions
+from beam_jobs.tables import plan, shuffle
+from beam_jobs.tables.infer import survey
+from beam_jobs.tables.sources import spans, table, text
 from tests.shared_data import SHARED, needs_shared_data
-from tests.tables.made import Built, as_csv, build, houses
+from tests.tables.made import Built, as_csv, build, houses, ingest
 
 HOUSES = houses()
 
@@ -53,9 +54,11 @@ def clean(tmp_path_factory):
 def in_small_pieces(monkeypatch):
     """A few thousand rows then take the paths of many millions."""
     monkeypatch.setattr(text, "CHUNK_SIZE", 3000)
-    monkeypatch.setattr(sources, "_TASK_BYTES", 20_000)
+    monkeypatch.setattr(table, "GROUP_BYTES", 20_000)
+    monkeypatch.setattr(spans, "SPAN_BYTES", 8_000)
+    monkeypatch.setattr(shuffle, "ONE_ROUND_BYTES", 50_000)
     monkeypatch.setattr(survey, "SAMPLE_BYTES", 1)
-    monkeypatch.setattr(spill, "SPILL_BYTES", 10_000)
+    monkeypatch.setattr(shuffle, "HELD_BYTES", 10_000)
     monkeypatch.setattr(plan, "BUCKET_BYTES", 30_000)
 
 
@@ -104,14 +107,14 @@ def test_shards_may_differ_in_every_way(tmp_path, clean):
 
 
 def test_flags_settle_what_a_file_cannot_tell(tmp_path, clean):
-    read = ReadOptions(encoding="cp1252", header=tuple(HOUSES[0]))
-    built = build(tmp_path, as_csv(HOUSES[1:]).encode("cp1252"), read=read)
+    read = {"encoding": "cp1252", "header": tuple(HOUSES[0])}
+    built = build(tmp_path, as_csv(HOUSES[1:]).encode("cp1252"), **read)
     assert by_split(built) == by_split(clean)
 
     unclear = "x;price\n1,234;1\n2,500;2\n"
     with pytest.raises(UserError, match=r"'x' could hold .* --decimal"):
         build(tmp_path, unclear)
-    built = build(tmp_path, unclear, read=ReadOptions(decimal="."))
+    built = build(tmp_path, unclear, decimal="point")
     assert {row["x"] for row in built.rows} == {1234, 2500}
 
 
@@ -176,7 +179,7 @@ def test_unusable_rows_are_listed_by_line(tmp_path):
         (HOUSES[1:], {}, "(?s)no header.*--header"),
         (HOUSES[:1], {}, "no rows"),
         ("", {}, "is empty"),
-        ("x,price\n1,\n", {}, "(?s)No row is left.*line 2"),
+        ("x,price\n1,\n", {}, "(?s)No usable rows are left.*line 2"),
         ([*HOUSES, *[["1", "2", "x", ""]] * 11], {}, "11 of 131 rows"),
         (
             {"train.csv": HOUSES, "test.csv": [r[:3] for r in HOUSES]},
@@ -200,10 +203,10 @@ def test_ids_and_restated_targets_stay_out_of_the_model(tmp_path, capsys):
         [f"r{i}", i, draw.randrange(10**6), np.log(p), p + draw.gauss(0, 2), p]
         for i, p in enumerate(prices)
     ]
-    table = [["key", "HouseId", "size", "log_price", "estimate", "price"], *rows, *rows]
-    assert [c.name for c in build(tmp_path, table).schema.features] == ["size", "estimate"]
+    sheet = [["key", "HouseId", "size", "log_price", "estimate", "price"], *rows, *rows]
+    assert [c.name for c in build(tmp_path, sheet).schema.features] == ["size", "estimate"]
     assert "--keep=log_price" in capsys.readouterr().out
-    assert build(tmp_path, table, keep=("KEY",)).schema.features[0].name == "key"
+    assert build(tmp_path, sheet, keep=("KEY",)).schema.features[0].name == "key"
 
 
 def test_repeated_rows_share_a_split_and_added_rows_move_none(tmp_path, clean):

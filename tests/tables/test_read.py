@@ -10,14 +10,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_jobs.dataset.rejected import write_rejected
-from beam_jobs.errors import UserError
-from beam_jobs.tables import cells, text
-from beam_jobs.tables.discover import find_tables
+from beam_jobs.common import files
+from beam_jobs.common.errors import UserError
+from beam_jobs.options import ReadOptions
+from beam_jobs.tables import cells
 from beam_jobs.tables.encode import encode_records
-from beam_jobs.tables.layout import find_layout
-from beam_jobs.tables.options import ReadOptions
-from beam_jobs.tables.read import chunks, parse, read_rows
+from beam_jobs.tables.sources import text
+from beam_jobs.tables.sources.discover import find_tables
+from beam_jobs.tables.sources.layout import find_layout
+from beam_jobs.tables.sources.read import chunks, parse, read_rows
 from tests.shared_data import SHARED, needs_shared_data
 from tests.tables.made import as_csv, read_records
 
@@ -127,7 +128,7 @@ def test_finding_files(tmp_path):
     for name in ("a.CSV", "b/c.tsv.gz", "README.md", "._a.csv", "~$a.csv", "d/rejected.csv"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-    write_rejected(str(folder / "d"), [])
+    files.write_bytes(f"{folder / 'd'}/rejected.csv", b"path,line,reason\r\n")
     assert [file.name for file in find_tables(str(folder))[1]] == ["a.CSV", "b/c.tsv.gz"]
     assert [file.name for file in find_tables(f"{tmp_path}/*/b/*")[1]] == ["odd [1]/b/c.tsv.gz"]
     with pytest.raises(UserError, match=r"no \.csv"):

@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from beam_jobs.errors import UserError
-from beam_jobs.tables.stream import RowStream
+from beam_jobs.common.errors import UserError
+from beam_jobs.tables.new_rows import RowStream
 from tests.tables.made import build
 
 
@@ -62,7 +62,7 @@ def test_a_missing_column_is_named(tmp_path, schema):
 
 
 def test_prediction_needs_neither_beam_nor_tfds():
-    code = "import sys, beam_jobs.tables.stream, beam_jobs.tables.flags; print(*sys.modules)"
+    code = "import sys, beam_jobs.tables.new_rows, beam_jobs.options; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"apache_beam", "tensorflow", "tensorflow_datasets"} & set(modules)
 

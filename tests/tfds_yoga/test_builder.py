@@ -12,8 +12,8 @@ import tensorflow_datasets as tfds
 from kagglesdk import kaggle_env
 
 import tfds_yoga
-from beam_jobs.dataset.current import stored_manifest
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
+from beam_jobs.dataset.manifest import read_manifest
 from tests.dataset.stored import command
 from tests.images.drawn import class_files, write
 
@@ -102,4 +102,4 @@ def test_tfds_build(tmp_path):
         f"--manual_dir={write(tmp_path / 'in', class_files())}",
     )
     assert result.returncode == 0, result.stderr
-    assert stored_manifest(tmp_path / "data/yoga_pose/1.0.0").count("train") == 16
+    assert read_manifest(tmp_path / "data/yoga_pose/1.0.0").count("train") == 16

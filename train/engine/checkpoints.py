@@ -8,7 +8,8 @@ import math
 import numpy as np
 from etils import epath
 
-from train.files import children, replacing
+from beam_jobs.common.files import replacing
+from train.files import children
 
 KEPT = 2
 

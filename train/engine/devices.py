@@ -6,7 +6,7 @@ import tensorflow as tf
 from numpy._core._multiarray_umath import __cpu_features__
 from tensorflow.python.util import _pywrap_util_port
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 
 
 def create_strategy(replicas: int | None = None) -> tf.distribute.Strategy:

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from train.ahead import map_ahead
+from beam_jobs.common.threads import ordered_map
 from train.engine import feed, models
 
 
@@ -21,7 +21,7 @@ class Forward:
         shares = self._replica_shares(self._strategy, batches)
         run = self._run.get_concrete_function(shares.element_spec[0])
         # A second batch fills the cores that the first leaves idle between operations.
-        return map_ahead(lambda element: run(element[0]), shares, threads=2)
+        return ordered_map(lambda element: run(element[0]), shares, threads=2, lasting=True)
 
     def _all_replicas(self, shares: feed.Batch) -> feed.Batch:
         results = self._strategy.run(self._one_replica, (shares,))

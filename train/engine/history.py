@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 from etils import epath
 
+from beam_jobs.common.files import replacing
 from train.engine.hooks import Epoch, Hook, Steps
-from train.files import replacing
 
 STEP_COLUMNS = ("epoch", "step", "loss", "learning_rate", "examples_per_second", "input_wait_share")
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from beam_jobs.dataset.progress import meter
+from beam_jobs.common.progress import meter
 from train.engine.hooks import Epoch, Hook, Steps
 
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import keras
 import numpy as np
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train.engine import feed, models
 
 Metrics: TypeAlias = Mapping[str, models.PerExample | keras.Metric]

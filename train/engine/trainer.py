@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from etils import epath
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train.engine import checkpoints, devices, feed, models, signals
 from train.engine.forward import Forward
 from train.engine.hooks import Epoch, Hook, Steps

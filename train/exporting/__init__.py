@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train.exporting.destination import Destination
 from train.exporting.formats import FORMATS, Arrays, Function
 from train.quiet import silenced

@@ -10,10 +10,10 @@ from typing import Any
 
 from etils import epath
 
-from beam_jobs.dataset import files
+from beam_jobs.common import files
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.files import replacing
 from beam_jobs.dataset.swap import swap_local
-from beam_jobs.errors import UserError
-from train.files import replacing
 
 # TensorFlow Serving and tf.saved_model.load both leave assets.extra alone.
 FOLDER_SIDE_FILE = "assets.extra/description.json"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 
 Arrays = Mapping[str, np.ndarray]
 Function = Any  # A tf.function with an input signature.

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train.images.settings import PhotoSettings
 from train.images.transformer import Block, Patches, Pool, TokenDropout
 

@@ -5,9 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from beam_jobs.dataset.cores import cores
+from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.images import compare, sketch
-from train.ahead import map_ahead
 from train.images.splits import Split
 
 SUSPECTS = 3
@@ -49,7 +48,7 @@ def find_recrops(
         named = suspects[rows, errors.argmin(1)]
         return dict(zip(rows[guilty].tolist(), named[guilty].tolist(), strict=True))
 
-    return dict(pair for found in map_ahead(convicted, blocks, cores()) for pair in found.items())
+    return dict(pair for found in ordered_map(convicted, blocks, cores()) for pair in found.items())
 
 
 def strays(embeddings: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

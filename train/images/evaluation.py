@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from beam_jobs.dataset.progress import meter
-from beam_jobs.errors import UserError, did_you_mean
+from beam_jobs.common.errors import UserError, did_you_mean
+from beam_jobs.common.progress import meter
 from beam_jobs.images.discover import find_photos, is_companion
 from beam_jobs.images.labels import some
 from train.datasets import Dataset

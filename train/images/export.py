@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from beam_jobs.images.decode import QUALITY, as_jpeg, stored_jpeg
 from train import datasets, drawn, exporting
 from train.folder import ModelFolder, Record

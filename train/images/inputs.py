@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import tensorflow as tf
 
-from beam_jobs.dataset.progress import meter
+from beam_jobs.common.progress import meter
 from train.engine import Part, shards
 from train.engine.feed import untraced
 from train.engine.forward import Forward

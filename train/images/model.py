@@ -4,7 +4,7 @@ import dataclasses
 
 import keras
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train.engine import devices, models
 from train.folder import ModelFolder
 from train.images import transformer

@@ -9,13 +9,13 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
-from beam_jobs.dataset import files
-from beam_jobs.dataset.csv_writer import write_rows
-from beam_jobs.dataset.progress import meter
-from beam_jobs.errors import UserError
+from beam_jobs.common import files
+from beam_jobs.common.csv_writer import write_rows
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.files import replacing
+from beam_jobs.common.progress import meter
 from beam_jobs.images.decode import UnreadablePhoto
 from beam_jobs.images.discover import Photo, files_below
-from train.files import replacing
 from train.folder import ModelFolder
 from train.images.model import load_model
 from train.images.streaming import Result, classify

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 from scipy import special
 
-from beam_jobs.dataset.csv_writer import write_csv
+from beam_jobs.common.csv_writer import write_rows
+from beam_jobs.common.files import replacing
 from beam_jobs.images.decode import as_jpeg, stored_jpeg
 from train import classification, report
 from train.folder import PREDICTIONS, ModelFolder
@@ -124,7 +125,8 @@ def write_predictions(
             (split, path, names[label], names[guess], f"{sure:.6f}", originals.get(number, ""))
             for number, path, label, guess, sure in zip(*columns, strict=True)
         ]
-    write_csv(str(folder.path / PREDICTIONS), header, rows)
+    with replacing(folder.path / PREDICTIONS) as file:
+        write_rows(file, header, rows)
 
 
 def _mistakes(viewed: Viewed, names: Sequence[str], least: float = 0) -> list[dict[str, Any]]:

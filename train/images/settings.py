@@ -6,8 +6,9 @@ import math
 from pathlib import Path
 from typing import Self
 
+from beam_jobs.common.settings import setting
 from train.datasets import Dataset
-from train.settings import Settings, setting, within
+from train.settings import Settings, within
 
 # Each class needs enough steps, so a small dataset takes many epochs and a large one few.
 EXAMPLES_A_CLASS = 115

@@ -7,8 +7,8 @@ from collections.abc import Collection
 import numpy as np
 import tensorflow as tf
 
-from beam_jobs.dataset.manifest import SPLITS
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
+from beam_jobs.dataset.splits import SPLITS
 from train.datasets import Dataset
 from train.engine.feed import untraced
 

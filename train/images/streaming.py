@@ -7,9 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from beam_jobs.dataset.cores import cores
+from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.images.decode import UnreadablePhoto, stored_jpeg
-from train.ahead import map_ahead
 from train.engine import devices
 from train.images import inputs
 
@@ -46,4 +45,4 @@ def classify(model: keras.Model, max_side: int, reads: Iterable[Read]) -> Iterat
     threads = cores() if devices.has_gpu() else min(cores(), 8) + 1
     rest = iter(reads)
     batches = iter(lambda: list(itertools.islice(rest, inputs.SCORING_BATCH)), [])
-    return itertools.chain.from_iterable(map_ahead(run, batches, threads))
+    return itertools.chain.from_iterable(ordered_map(run, batches, threads, lasting=True))

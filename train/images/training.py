@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from train import classification
 from train.datasets import Dataset
 from train.engine import Part, devices, shards

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from beam_jobs import report
+from beam_jobs.common import page
 from train.folder import HISTORY, ModelFolder
 from train.report import charts
 from train.task import Scores
@@ -16,8 +16,8 @@ def render(
     record = folder.record()
     assert record is not None
     history = folder.path / HISTORY
-    return report.render(
-        package,
+    return page.render(
+        [package, __name__],
         template,
         title=f"Model trained on {record.dataset}",
         scores=scores,

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from beam_jobs.report import data_uri
+from beam_jobs.common.page import data_uri
 
 TRAIN, VALIDATION, TEST = "#2f6fd0", "#e08a1e", "#2a9d6f"
 MAX_POINTS = 500

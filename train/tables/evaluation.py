@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from beam_jobs.errors import UserError
-from beam_jobs.tables.options import ReadOptions
+from beam_jobs.common.errors import UserError
+from beam_jobs.options import ReadOptions
 from beam_jobs.tables.schema import Schema
 from train import classification
 from train.datasets import Dataset
@@ -34,7 +34,7 @@ def score_splits(
 
 
 def score_input(folder: ModelFolder, input: str, options: ReadOptions | None = None) -> Scored:
-    from beam_jobs.tables.stream import RowStream  # Training has no use for Arrow.
+    from beam_jobs.tables.new_rows import RowStream  # Training has no use for Arrow.
 
     predictor = Predictor.load(folder)
     left_out, first_reason = 0, ""

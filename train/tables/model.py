@@ -66,7 +66,7 @@ class Predictor:
 
     @classmethod
     def load(cls, folder: ModelFolder) -> "Predictor":
-        schema = Schema.from_details(folder.trained().details)
+        schema = Schema.from_json(folder.trained().details)
         return cls(folder.load_model(), schema)
 
     def __call__(self, columns: Mapping[str, Any]) -> np.ndarray:

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from beam_jobs.errors import UserError
+from beam_jobs.common.errors import UserError
 from beam_jobs.tables.schema import Column, Schema
 from train.tables import encoding
 from train.tables.encoding import Tensors

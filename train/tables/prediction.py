@@ -1,6 +1,6 @@
 """Streams rows through a model into a CSV file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,37 +8,34 @@ import pyarrow.compute as pc
 from etils import epath
 from scipy import special
 
-from beam_jobs.dataset.csv_writer import as_text
-from beam_jobs.dataset.progress import meter
-from beam_jobs.errors import UserError
-from beam_jobs.tables.discover import find_tables
-from beam_jobs.tables.options import ReadOptions
+from beam_jobs.common.csv_writer import write_columns, write_rows
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.files import replacing
+from beam_jobs.common.progress import meter
+from beam_jobs.options import ReadOptions
+from beam_jobs.tables.new_rows import Rows, RowStream
 from beam_jobs.tables.schema import Schema
-from beam_jobs.tables.stream import Rows, RowStream
-from train.files import replacing
+from beam_jobs.tables.sources.discover import find_tables
 from train.folder import ModelFolder
 from train.output import predictions_path, real_path
 from train.tables.model import Predictor
-
-# Cells that need neither quotes nor an apostrophe. Nearly all do not, so Python sees only the rest.
-_PLAIN = r'^([[:alnum:]][^",\r\n]*|-[0-9.]+(e[+-]?[0-9]+)?|)$'
 
 
 def predict(
     folder: ModelFolder, inputs: Sequence[str], output: str, options: ReadOptions | None = None
 ) -> None:
-    schema = Schema.from_details(folder.trained().details)
+    schema = Schema.from_json(folder.trained().details)
     stream = RowStream(inputs, schema, options)
     path = _safe_output(output, inputs)
     predictor = Predictor(folder.load_model(), schema)
     added = ["prediction", *["confidence"] * bool(schema.class_names), "error"]
     count = failed = 0
     with replacing(path) as file, meter("Predicting", None, "rows") as bar:
-        file.write(_lines(pa.array([name]) for name in _header(stream.names, added)))
+        write_rows(file, _header(stream.names, added), [])
         for rows in stream:
             blank = pa.repeat("", len(rows))
             own = [rows.cells.get(name, blank) for name in stream.names]
-            file.write(_lines([*own, *_answers(predictor, rows)]))
+            write_columns(file, [*own, *_answers(predictor, rows)])
             count, failed = count + len(rows), failed + len(rows.errors)
             bar.update(len(rows))
     aside = " The `error` column says why the rest have none." * bool(failed)
@@ -75,19 +72,3 @@ def _answers(predictor: Predictor, rows: Rows) -> list[pa.StringArray]:
     usable = errors == ""
     shown = [pc.if_else(usable, values.cast(pa.string()), "") for values in answers]
     return [*shown, pa.array(errors, pa.string())]
-
-
-def _lines(columns: Iterable[pa.StringArray]) -> bytes:
-    lines = pc.binary_join_element_wise(*map(_escaped, columns), ",")
-    return "\r\n".join([*lines.to_pylist(), ""]).encode()
-
-
-def _escaped(cells: pa.StringArray) -> pa.StringArray:
-    odd = pc.invert(pc.match_substring_regex(cells, _PLAIN))
-    if not odd.true_count:
-        return cells
-    distinct = cells.filter(odd).dictionary_encode()
-    safe = pa.array([as_text(cell) for cell in distinct.dictionary.to_pylist()], pa.string())
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(safe, '"', '""'), '"', "")
-    written = pc.if_else(pc.match_substring_regex(safe, r'[",\r\n]'), quoted, safe)
-    return pc.replace_with_mask(cells, odd, written.take(distinct.indices))

@@ -23,7 +23,7 @@ class Job:
 
     def __init__(self, dataset: Dataset, settings: TableSettings) -> None:
         self._dataset, self._settings = dataset, settings
-        self._schema = schema = Schema.from_details(dataset.details)
+        self._schema = schema = Schema.from_json(dataset.details)
         self._look_up = encoding.look_up(schema)
         is_linear = settings.model == "linear" and not settings.model_builder
         self._scale = encoding.scale(schema, self._look_up.output, linear=is_linear)

@@ -1,0 +1,1 @@
+"""What every part of the project uses: errors, files, threads, progress, CSV and pages."""

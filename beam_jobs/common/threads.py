@@ -1,0 +1,41 @@
+"""Work on several threads, in order and in flat memory."""
+
+import collections
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_lasting_pool = functools.cache(ThreadPoolExecutor)
+
+
+def cores() -> int:
+    """The cores that this process may use, which can be fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, lasting: bool = False
+) -> Iterator[Result]:
+    """Like `map`. Unlike an executor's, it takes items only as results are used.
+
+    `lasting` reuses threads from call to call, since oneDNN compiles its kernels for each thread.
+    Otherwise every thread has ended by the time that an error is raised.
+    """
+    pending: collections.deque[Future[Result]] = collections.deque()
+    with (
+        contextlib.nullcontext(_lasting_pool(threads))
+        if lasting
+        else ThreadPoolExecutor(threads) as pool
+    ):
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,22 @@
+"""What a stored set of photos is. Imports nothing slow."""
+
+import dataclasses
+from typing import Any, Self
+
+from beam_jobs.dataset.splits import SplitRule
+
+
+@dataclasses.dataclass(frozen=True)
+class PhotoSchema:
+    labels: list[str]
+    max_side: int
+    # Split -> how many photos it holds, counting duplicates once.
+    groups: dict[str, int] = dataclasses.field(default_factory=dict)
+    split: SplitRule = dataclasses.field(default_factory=SplitRule)
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return dataclasses.replace(cls(**fields), split=SplitRule(**fields.get("split", {})))

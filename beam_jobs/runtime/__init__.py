@@ -1,0 +1,1 @@
+"""Running Beam, here or on a cluster. It knows nothing of photos or tables."""

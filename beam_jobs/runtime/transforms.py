@@ -1,0 +1,143 @@
+"""Transforms that a cluster runs by Beam's own means, and a local run on threads and a disk.
+
+Beam's in-process runner has one worker, and keeps what it shuffles in memory.
+"""
+
+import array
+import collections
+import pickle
+import uuid
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.metrics import Metrics
+from apache_beam.transforms.window import GlobalWindows
+
+from beam_jobs.common import files
+from beam_jobs.runtime.options import local_folder, local_threads
+
+METRICS_NAMESPACE = "beam_jobs"
+
+
+class Spread(beam.PTransform):
+    """Shares a collection among a cluster's workers, which would not divide what one step made."""
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        return elements if local_threads(elements.pipeline.options) else elements | beam.Reshuffle()
+
+
+class ParallelMap(beam.PTransform):
+    """`beam.Map` that uses every core of a local run. Extra arguments may be side inputs.
+
+    There, `function` must be thread-safe, and gains as far as it releases the GIL. Each element
+    should be a good piece of work.
+    """
+
+    def __init__(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self._call = function, args, kwargs
+
+    def default_label(self) -> str:
+        return f"ParallelMap({getattr(self._call[0], '__name__', 'function')})"
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        function, args, kwargs = self._call
+        if threads := local_threads(elements.pipeline.options):
+            return elements | beam.ParDo(_OnThreads(function, threads), *args, **kwargs)
+        return elements | beam.Map(function, *args, **kwargs)
+
+
+class Shuffle(beam.PTransform):
+    """`beam.GroupByKey` for bulk data. A key's values come in any order.
+
+    In a local run the values wait in one file, and only their places are grouped. So keys should
+    be coarse, such as bucket numbers, and the file is opened once for each.
+    """
+
+    def expand(self, pairs: beam.PCollection) -> beam.PCollection:
+        options = pairs.pipeline.options
+        if not local_threads(options):
+            return pairs | beam.GroupByKey()
+        places = pairs | beam.ParDo(_WriteValues(local_folder(options))) | beam.GroupByKey()
+        return places | beam.MapTuple(lambda key, own: (key, _StoredValues(list(own))))
+
+
+def gather(
+    named: Mapping[str, beam.PCollection], path: str, counters: Mapping[str, Callable[[Any], int]]
+) -> None:
+    """Writes small collections to one file for the driver, as a list of (name, element)."""
+
+    def tagged(element: Any, name: str) -> tuple[str, Any]:
+        if name in counters:
+            Metrics.counter(METRICS_NAMESPACE, name).inc(counters[name](element))
+        return name, element
+
+    _ = (
+        [own | f"Count {name}" >> beam.Map(tagged, name) for name, own in named.items()]
+        | "Join results" >> beam.Flatten()
+        | "Gather results" >> beam.combiners.ToList()
+        | "Save results" >> beam.Map(lambda pairs: files.write_bytes(path, pickle.dumps(pairs)))
+    )
+
+
+class _OnThreads(beam.DoFn):
+    """Beam pushes elements one at a time, where `ordered_map` would need to pull them."""
+
+    def __init__(self, function: Callable[..., Any], threads: int) -> None:
+        self._function = function
+        self._threads = threads
+
+    def start_bundle(self) -> None:
+        self._pool = ThreadPoolExecutor(self._threads)
+        self._pending: collections.deque[Future] = collections.deque()
+
+    def process(self, element: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        self._pending.append(self._pool.submit(self._function, element, *args, **kwargs))
+        if len(self._pending) > 2 * self._threads:
+            yield self._next()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        while self._pending:
+            yield GlobalWindows.windowed_value(self._next())
+        self._pool.shutdown()
+
+    def _next(self) -> Any:
+        try:
+            return self._pending.popleft().result()
+        except BaseException:  # No thread may still write when the scratch folder is removed.
+            self._pool.shutdown(cancel_futures=True)
+            raise
+
+
+class _WriteValues(beam.DoFn):
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def start_bundle(self) -> None:
+        self._path = f"{self._folder}/shuffle-{uuid.uuid4().hex}"
+        self._file = files.create_file(self._path).__enter__()
+        self._offsets: dict[Hashable, array.array] = {}
+
+    def process(self, pair: tuple[Hashable, Any]) -> None:
+        key, value = pair
+        self._offsets.setdefault(key, array.array("q")).append(self._file.tell())
+        pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        self._file.close()
+        for key, offsets in self._offsets.items():
+            yield GlobalWindows.windowed_value((key, (self._path, offsets)))
+
+
+class _StoredValues:
+    def __init__(self, places: Iterable[tuple[str, array.array]]) -> None:
+        self._places = places
+
+    def __iter__(self) -> Iterator[Any]:
+        for path, offsets in self._places:
+            with files.open_file(path) as file:
+                for offset in offsets:
+                    file.seek(offset)
+                    yield pickle.load(file)

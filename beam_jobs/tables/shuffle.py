@@ -1,0 +1,110 @@
+"""The second pass: typed rows, cut into pieces by the bucket that a hash gives each row.
+
+A bucket is small enough to be mixed in memory. With many buckets, a worker's rows would be cut
+into tiny pieces. So a large table is shuffled twice, each time into the square root as many.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.dataset.rejected import Rejected, RejectedPart, save_part
+from beam_jobs.tables import hashing
+from beam_jobs.tables.convert import convert
+from beam_jobs.tables.plan import Plan
+from beam_jobs.tables.sources.read import Block
+from beam_jobs.tables.sources.table import Part, map_blocks
+
+HELD_BYTES = 32 << 20
+ONE_ROUND_BYTES = 4 << 30
+# The first columns of a shuffled row. The schema's columns follow.
+EXTRAS = {
+    "order": pa.uint64(),  # A hash of the row's place in the input.
+    "content": pa.uint64(),  # A hash of what it holds.
+    "line": pa.int64(),
+    "file": pa.int32(),
+}
+
+Piece = tuple[int, bytes]  # A key, and some rows in Arrow's stream format.
+
+
+def rounds(input_bytes: int) -> int:
+    return 1 if input_bytes <= ONE_ROUND_BYTES else 2
+
+
+def read_pieces(
+    parts: Sequence[Part], plan: Plan, scratch: str, threads: int, rounds: int
+) -> Iterator[Piece | RejectedPart]:
+    held: list[pa.RecordBatch] = []
+    size = 0
+    rows_before = {part.place: 0 for part in parts}
+    work = functools.partial(_type_block, plan=plan, scratch=scratch)
+    for part, columns, rejected in map_blocks(work, parts, threads):
+        yield from rejected
+        # Counting rows, not lines, gives the same order with or without titles and blank lines.
+        rows = rows_before[part.place] + np.arange(len(columns[0]))
+        rows_before[part.place] += len(rows)
+        order = pa.array(hashing.hash_places(part.place, rows))
+        held.append(pa.record_batch([order, *columns], _arrow_schema(plan)))
+        size += held[-1].get_total_buffer_size()
+        if size > HELD_BYTES:
+            yield from _cut(pa.concat_batches(held), plan, coarse=rounds > 1)
+            held, size = [], 0
+    if held:
+        yield from _cut(pa.concat_batches(held), plan, coarse=rounds > 1)
+
+
+def refine(group: tuple[int, Iterable[bytes]], plan: Plan) -> Iterator[Piece]:
+    return _cut(join(group[1], plan), plan, coarse=False)
+
+
+def join(pieces: Iterable[bytes], plan: Plan) -> pa.RecordBatch:
+    schema = _arrow_schema(plan)
+    return pa.concat_batches([pa.ipc.read_record_batch(piece, schema) for piece in pieces])
+
+
+def _arrow_schema(plan: Plan) -> pa.Schema:
+    own = [(str(index), column.dtype) for index, column in enumerate(plan.schema.columns)]
+    return pa.schema([*EXTRAS.items(), *own])
+
+
+def _type_block(
+    part: Part, block: Block, plan: Plan, scratch: str
+) -> tuple[Part, list[pa.Array], list[RejectedPart]]:
+    source, schema, lines = part.source, plan.schema, block.lines
+    # An int64 column may be missing only in rows that an earlier column has had rejected.
+    columns = sorted(schema.columns, key=lambda c: (c.name != schema.target, c.dtype == "int64"))
+    values = convert(block, source.places, columns, schema, plan.decimals[source.index])
+    rejected = []
+    if block.errors:
+        items = [Rejected(source.name, int(lines[r]), e) for r, e in sorted(block.errors.items())]
+        rejected.append(save_part(scratch, (source.index, int(lines[0])), items, harmless=False))
+        usable = pa.array(block.usable())
+        values, lines = {n: v.filter(usable) for n, v in values.items()}, lines[block.usable()]
+    content = np.zeros(len(lines), np.uint64)
+    if plan.identity:
+        classes = {schema.target: pa.array(schema.class_names)} if schema.class_names else {}
+        content = hashing.hash_rows(values, plan.identity, classes)
+    extras = content, lines, np.full(len(lines), source.index, np.int32)
+    return part, [*map(pa.array, extras), *(values[c.name] for c in schema.columns)], rejected
+
+
+def _cut(rows: pa.RecordBatch, plan: Plan, coarse: bool) -> Iterator[Piece]:
+    if not len(rows):
+        return
+    # Copies need only meet when they may lie in different splits of the user's.
+    keys = (
+        rows["content" if plan.identity and plan.own_splits else "order"].to_numpy() % plan.buckets
+    )
+    if coarse:
+        # A run of buckets has as many keys, of which these rows use one. So no key is large.
+        run = math.isqrt(plan.buckets)
+        keys = keys - keys % run + rows["order"][0].as_py() % run
+    keys = keys.astype(np.min_scalar_type(2 * plan.buckets))
+    ends = np.cumsum(np.bincount(keys))
+    for key, members in enumerate(np.split(np.argsort(keys, kind="stable"), ends[:-1])):
+        if len(members):
+            yield key, rows.take(members).serialize().to_pybytes()
