@@ -61,7 +61,7 @@ class Shuffle(beam.PTransform):
         if not local_threads(options):
             return pairs | beam.GroupByKey()
         places = pairs | beam.ParDo(_WriteValues(local_folder(options))) | beam.GroupByKey()
-        return places | beam.MapTuple(lambda key, own: (key, _StoredValues(list(own))))
+        return places | beam.Map(_values_at)
 
 
 def gather(
@@ -80,6 +80,11 @@ def gather(
         | "Gather results" >> beam.combiners.ToList()
         | "Save results" >> beam.Map(lambda pairs: files.write_bytes(path, pickle.dumps(pairs)))
     )
+
+
+def _values_at(group: Any) -> Any:
+    key, places = group
+    return key, _StoredValues(list(places))
 
 
 class _OnThreads(beam.DoFn):
