@@ -23,6 +23,7 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "apache-beam>=2.79,<3",
+        "av>=16",
         "etils[epath]>=1.13",
         "filelock>=3.16",
         "google-crc32c>=1.7",
