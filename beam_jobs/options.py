@@ -14,6 +14,9 @@ _SPLIT_BY = (
     "of a photo's class, or a column of split names, times or groups."
 )
 
+_CLASS_CASE = "Classes that differ only by letter case: 'merge' them, or 'keep' them apart."
+_CASE_RULES = ("auto", "merge", "keep")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReadOptions:
@@ -24,6 +27,9 @@ class ReadOptions:
     delimiter: str = setting("", "Tables: one character, or 'tab'. By default, each file decides.")
     decimal: str = setting(
         "", "Tables: the decimal mark, for numbers such as 1,234.", choices=("point", "comma")
+    )
+    date_order: str = setting(
+        "", "Tables: what comes first in dates such as 03/04/05.", choices=("day", "month", "year")
     )
 
     def __post_init__(self) -> None:
@@ -58,6 +64,7 @@ class TableOptions(ReadOptions):
     numbers: tuple[str, ...] = setting((), "Tables: columns to read as numbers.")
     categories: tuple[str, ...] = setting((), "Tables: columns to read as categories.")
     split_by: str = setting("auto", _SPLIT_BY)
+    class_case: str = setting("auto", _CLASS_CASE, choices=_CASE_RULES)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,3 +77,4 @@ class PhotoOptions:
     labels: str = setting("", "Photos: a file of class names, one a line, to fix their order.")
     max_side: int = setting(256, "Photos: longer ones are shrunk to this.", low=16, high=8192)
     split_by: str = setting("auto", _SPLIT_BY)
+    class_case: str = setting("auto", _CLASS_CASE, choices=_CASE_RULES)

@@ -19,6 +19,7 @@ _MISSING = pa.array(MISSING)
 _NO_NUMBER = pa.array(
     [token.lower() for token in MISSING]
     + ["none", "nil", "missing", "n.a.", ".", "-", "--", "\u2013", "\u2014", "-nan"]
+    + ["nat", "0000-00-00", "0000-00-00 00:00:00"]
     + [sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")]
     + ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
 )
@@ -121,6 +122,11 @@ def read_categories(cells: pa.StringArray, spellings: Mapping[str, str]) -> pa.S
     if spellings:
         text = _rewrite(text, _mask(pc.is_in(text, pa.array(spellings))), spellings.__getitem__)
     return pc.if_else(pc.is_in(text, _MISSING), "", text)
+
+
+def blank_missing_dates(cells: pa.StringArray) -> pa.StringArray:
+    missing = pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(cells)), _NO_NUMBER)
+    return pc.if_else(missing, "", cells)
 
 
 def read_labels(cells: pa.StringArray, spellings: Mapping[str, str]) -> pa.StringArray:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.tables import cells
+from beam_jobs.tables import cells, dates
 from beam_jobs.tables.schema import Column, Schema
 from beam_jobs.tables.sources.read import Block
 
@@ -23,6 +23,8 @@ def convert(
             values[column.name] = _class_indices(block, text, column, schema, decimal)
         elif column.kind == "category":
             values[column.name] = cells.read_categories(text, column.spellings)
+        elif column.kind == "date":
+            values[column.name] = _dates(block, text, column)
         else:
             numbers = _numbers(block, text, column, decimal)
             if is_target:
@@ -46,6 +48,15 @@ def _numbers(block: Block, text: pa.StringArray, column: Column, decimal: str) -
         reason = f"has {_quote(text, row)} in {column.name}, which is not a usable number"
         block.errors.setdefault(row, reason)
     return numbers
+
+
+def _dates(block: Block, text: pa.StringArray, column: Column) -> pa.StringArray:
+    text = cells.blank_missing_dates(text)
+    moments = dates.read_dates(text, column.date_order)
+    for row in pc.indices_nonzero(pc.and_(moments.is_null(), pc.not_equal(text, ""))).to_pylist():
+        reason = f"has {_quote(text, row)} in {column.name}, which is not a usable date"
+        block.errors.setdefault(row, reason)
+    return dates.iso_text(moments)
 
 
 def _stored(numbers: cells.Numbers, column: Column, block: Block) -> np.ndarray:

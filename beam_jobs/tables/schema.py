@@ -20,15 +20,16 @@ class Column:
     float32  Numbers, in a float_list. Missing is NaN.
     int64    Class indices, and whole numbers past 2**24, in an int64_list. Never missing.
     float64  Whole numbers past 2**24 with missing cells (NaN), as 8 little-endian bytes.
-    string   Categories, as UTF-8. Missing is "".
+    string   Categories as UTF-8, and dates as ISO 8601 (see `dates.iso_text`). Missing is "".
     """
 
     name: str  # As in the header, and the feature's key.
-    kind: Literal["number", "category"]
+    kind: Literal["number", "category", "date"]
     dtype: Dtype
     excluded: str = ""  # Why the model does not use it.
     # True and false in other letter cases -> the spelling that is stored.
     spellings: dict[str, str] = dataclasses.field(default_factory=dict)
+    date_order: str = ""  # What came first in dates such as 03/04/05, if there were any.
 
     # The rest describes the train split alone. Missing cells count only in `missing_share`.
     missing_share: float = 0.0

@@ -35,7 +35,7 @@ Tallies = dict[tuple[str, str], Tally]  # By split and column.
 
 
 def tally_column(values: pa.Array, column: Column, plan: Plan, bucket: int) -> Tally:
-    if column.kind == "category":
+    if column.kind != "number":
         labels = values
         if column.name == plan.schema.target:
             labels = pa.array(plan.schema.class_names).take(values)

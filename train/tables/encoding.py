@@ -27,8 +27,8 @@ LIMIT = 1e12
 def by_array(schema: Schema) -> dict[str, list[Column]]:
     """The columns of `numbers` and of `categories`. An array that would have none is absent."""
     arrays = {
-        name: [column for column in schema.features if column.kind == kind]
-        for name, kind in (("numbers", "number"), ("categories", "category"))
+        name: [column for column in schema.features if column.kind in kinds]
+        for name, kinds in (("numbers", ["number"]), ("categories", ["category", "date"]))
     }
     return {name: columns for name, columns in arrays.items() if columns}
 
@@ -65,7 +65,7 @@ def look_up(schema: Schema) -> keras.Model:
 
     def encoded(column: Column) -> Any:
         cells = inputs[column.name]
-        if column.kind == "category":
+        if column.kind != "number":
             # Cells are trimmed, so none equals a token that starts with a space.
             table = keras.layers.StringLookup(vocabulary=known_values(column), oov_token=" other")
             return ops.cast(table(cells), "int32")

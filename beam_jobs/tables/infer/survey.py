@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.tables import cells, hashing
+from beam_jobs.tables import cells, dates, hashing
 from beam_jobs.tables.cells import Marks
 from beam_jobs.tables.schema import MAX_CLASSES
 from beam_jobs.tables.sources.read import Block
@@ -38,6 +38,7 @@ class Survey:
     rows: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     found: int = 0  # Unusable rows too.
     counts: np.ndarray | int = 0  # Column x COUNTS.
+    dates: np.ndarray | int = 0  # Column x what `dates.count_dates` gives.
     files: dict[int, Surveyed] = dataclasses.field(default_factory=dict)
     labels: set[str] = dataclasses.field(default_factory=set)  # The target's cells.
     # Whole rows: the text of the stored and the ignored columns, then the file, line and key.
@@ -47,6 +48,7 @@ class Survey:
         self.rows += other.rows
         self.found += other.found
         self.counts = self.counts + other.counts
+        self.dates = self.dates + other.dates
         for index, file in other.files.items():
             self.files[index] = file._replace(marks=self.files.get(index, file).marks | file.marks)
         if len(self.labels) <= MAX_LABELS:
@@ -87,14 +89,23 @@ def _survey_block(part: Part, block: Block, table: Table, share: float) -> Surve
     chosen = pa.array(np.flatnonzero(hashing.as_share(keys) < share))
     sample = [*columns, *map(pa.array, (np.full(len(keys), source.index), lines, keys))]
     about = source.name, source.layout.path, source.split, source.layout.delimiter
+    counts = np.array(list(map(_count, stored, marks)))
     return Survey(
         rows=collections.Counter({source.split: len(keys)}),
         found=len(block),
-        counts=np.array(list(map(_count, stored, marks))),
+        counts=counts,
+        dates=np.array(list(map(_count_dates, stored, counts))),
         files={source.index: Surveyed(*about, np.array(marks, np.uint8))},
         labels=set(labels.unique()[: MAX_LABELS + 1].to_pylist()),
         sample=[pa.record_batch(sample, names=[""] * len(sample)).take(chosen)],
     )
+
+
+def _count_dates(column: pa.StringArray, counts: np.ndarray) -> np.ndarray:
+    tally = dict(zip(COUNTS, counts, strict=True))
+    if tally["stray"] or (tally["large"] and not tally["fractions"]):  # Such as 20240305.
+        return dates.count_dates(cells.blank_missing_dates(column))
+    return np.zeros(len(dates.ORDERS) + 1, np.int64)
 
 
 def _count(column: pa.StringArray, marks: Marks) -> np.ndarray:

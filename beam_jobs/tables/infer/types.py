@@ -12,7 +12,7 @@ import pyarrow as pa
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.rejected import too_many
 from beam_jobs.options import TableOptions, Task
-from beam_jobs.tables import cells
+from beam_jobs.tables import cells, dates
 from beam_jobs.tables.cells import Marks
 from beam_jobs.tables.infer import roles
 from beam_jobs.tables.infer.survey import COUNTS, MAX_LABELS, Survey, Surveyed
@@ -37,7 +37,10 @@ def infer_types(survey: Survey, text: dict[str, pa.Array], options: TableOptions
         name: dict(zip(COUNTS, row, strict=True))
         for name, row in zip(names, np.asarray(survey.counts).tolist(), strict=True)
     }
-    numeric = [name for name in names if _is_number(name, tallies[name], text[name], options)]
+    orders = _date_orders(
+        dict(zip(names, np.asarray(survey.dates), strict=True)), tallies, text, options
+    )
+    numeric = [n for n in names if n not in orders and _is_number(n, tallies[n], text[n], options)]
     is_number = set(numeric)
     marks = {
         index: {
@@ -59,6 +62,8 @@ def infer_types(survey: Survey, text: dict[str, pa.Array], options: TableOptions
             "" if tallies[name]["numbers"] or name == options.target else "is empty",
         )
         if name in is_number
+        else Column(name, "date", "string", date_order=orders[name])
+        if name in orders
         else Column(name, "category", "string", spellings=_spellings(text[name]))
         for name in names
     ]
@@ -67,6 +72,30 @@ def infer_types(survey: Survey, text: dict[str, pa.Array], options: TableOptions
     rows = survey.rows.total()
     size = sum(4 * rows if name in is_number else tallies[name]["bytes"] for name in names)
     return Types(schema, decimals, size, _notes(schema, tallies, text, options))
+
+
+def _date_orders(
+    counts: dict[str, np.ndarray],
+    tallies: dict[str, dict[str, int]],
+    text: dict[str, pa.Array],
+    options: TableOptions,
+) -> dict[str, str]:
+    """The date columns, each with what comes first in its dates."""
+    orders = {}
+    for name, own in counts.items():
+        filled = tallies[name]["numbers"] + tallies[name]["stray"]
+        stray = filled - own.max() if tallies[name]["stray"] else 1000 * (filled - own.max())
+        named = name in (options.target, *options.numbers, *options.categories)
+        if own.any() and not named and 4 * stray <= own.max() and not too_many(stray, filled):
+            orders[name] = options.date_order or dates.settle_order(own, text[name])
+    shown = set(filter(None, orders.values()))
+    for name in orders:
+        if orders[name] is None and len(shown) != 1:
+            raise UserError(
+                f"Dates such as {max(text[name].to_pylist(), key=len)!r} in column {name!r} could "
+                "start with the day or the month. Pass --date_order=day or --date_order=month."
+            )
+    return {name: min(shown) if order is None else order for name, order in orders.items()}
 
 
 def _is_number(name: str, tally: dict[str, int], text: pa.Array, options: TableOptions) -> bool:
@@ -202,7 +231,11 @@ def _notes(
                 f"{name} is numbers but for {tally['stray']:,} of its cells, whose rows are "
                 "rejected. If they are all codes, name it in --categories."
             )
-        elif 0 < tally["stray"] < tally["numbers"] and name not in options.categories:
+        elif (
+            column.kind == "category"
+            and 0 < tally["stray"] < tally["numbers"]
+            and name not in options.categories
+        ):
             strays = text[name].filter(cells.read_numbers(text[name], ".").stray)
             example = f", such as {strays[0].as_py()[:40]!r}" if len(strays) else ""
             notes.append(

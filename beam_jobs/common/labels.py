@@ -1,0 +1,89 @@
+"""Class names, for photos and tables alike: which spellings are one class, and their order."""
+
+import collections
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from beam_jobs.common.errors import UserError
+
+_WORD_LETTERS = 3  # In shorter names, such as A and a or Aa and aa, case often has a meaning.
+_SLIPS = 0.05  # Rarer spellings hold at most this share of the examples if they are slips,
+_DELIBERATE = 0.2  # and at least this share if they are meant.
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sorts `pose2` before `pose10`."""
+
+    def key(name: str) -> tuple[list[str], str]:
+        return [p.zfill(20) if p.isdigit() else p for p in re.split(r"(\d+)", name)], name
+
+    return sorted(names, key=key)
+
+
+def merge_cases(
+    counts: Mapping[tuple[str, str], int], class_case: str = "auto"
+) -> tuple[dict[str, str], list[str]]:
+    """Settles class names that differ only by letter case, or asks for --class_case.
+
+    Args:
+        counts: The user's own split (any constant, if there is none) and a name -> its examples.
+        class_case: The flag: "auto", "merge" or "keep".
+
+    Returns:
+        Each spelling that joins another -> the commonest spelling, and notes for the summary.
+    """
+    totals: collections.Counter[str] = collections.Counter()
+    splits = collections.defaultdict(set)
+    for (split, name), count in counts.items():
+        totals[name] += count
+        splits[name].add(split)
+    by_key = collections.defaultdict(list)
+    for name in sorted(totals, key=lambda name: (-totals[name], name)):
+        by_key[name.casefold()].append(name)
+    groups = [group for _, group in sorted(by_key.items()) if len(group) > 1]
+    if not groups or class_case == "keep":
+        return {}, []
+
+    def in_separate_splits(group: Sequence[str]) -> bool:
+        return sum(len(splits[name]) for name in group) == len(
+            set().union(*map(splits.__getitem__, group))
+        )
+
+    shown = "; ".join(" and ".join(map(repr, group)) for group in groups[:3])
+    shown += f"; and {len(groups) - 3:,} more" * (len(groups) > 3)
+    others = sum(totals[name] for group in groups for name in group[1:])
+    share = others / (others + sum(totals[group[0]] for group in groups))
+    merge: bool | None
+    if class_case == "merge" or all(map(in_separate_splits, groups)) or share <= _SLIPS:
+        merge = True
+    elif any(map(_is_retyped_word, groups)):
+        # Of a thousand classes, two may well be Cardigan, the dog, and cardigan.
+        merge = share < _DELIBERATE or 4 * len(groups) >= len(by_key) or None
+    elif share >= _DELIBERATE and (len(by_key) == 1 or len(groups) > 3 or _is_alphabet(by_key)):
+        merge = False
+    else:
+        merge = None
+    if merge is None:
+        raise UserError(
+            f"Some classes differ only by letter case: {shown}.\nPass --class_case=merge if "
+            "they are one class, or --class_case=keep if they are not."
+        )
+    if not merge:
+        return {}, [f"Kept apart as classes: {shown}. To merge them, pass --class_case=merge."]
+    note = f"Merged into one class: {shown}. To keep them apart, pass --class_case=keep."
+    return {name: group[0] for group in groups for name in group[1:]}, [note]
+
+
+def _is_retyped_word(spellings: Sequence[str]) -> bool:
+    first = spellings[0]
+    usual = {first.lower(), first.upper(), first.title(), first.capitalize()}
+    is_word = re.search(rf"[^\W\d_]{{{_WORD_LETTERS}}}", first)
+    return bool(is_word) and len(set(spellings) - usual) < 2
+
+
+def _is_alphabet(keys: Iterable[str]) -> bool:
+    """Whether the classes are a run of letters, such as a, b and c, and not initials."""
+    letters = sorted(keys)
+    if any(len(letter) != 1 for letter in letters):
+        return False
+    return ord(letters[-1]) - ord(letters[0]) == len(letters) - 1

@@ -1,0 +1,193 @@
+"""Dates and times as people write them, and the one spelling that is stored.
+
+Arrow reads ISO 8601. Any other cell is cut into a day and a time of day. Few of either differ,
+even among millions of rows, and each is parsed once.
+"""
+
+import datetime
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+ORDERS = ("day", "month", "year")  # What comes first in 03/04/05.
+_PROBE = 64
+_MICROSECONDS = pa.timestamp("us")
+_DAY = 86_400_000_000
+
+# Formats for `strptime`, once a day's words and numbers are joined by single spaces.
+_BY_ORDER = {
+    "day": ("%d %m %Y", "%d %m %y", "%d %b %y"),
+    "month": ("%m %d %Y", "%m %d %y", "%d %b %y"),
+    "year": ("%y %m %d", "%y %b %d"),
+}
+_IN_ANY_ORDER = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %d %y", "%b %Y", "%Y %b")
+_MONTHS = {
+    spelling: name[:3]
+    for name in (
+        *("january", "february", "march", "april", "may", "june", "july", "august"),
+        *("september", "october", "november", "december"),
+    )
+    for spelling in (name, name[:3], name[:4])
+}
+_FILLER = re.compile(
+    r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|\b(of|at)\b|(?<=\d)(st|nd|rd|th)\b"
+    r"|\([^\W\d]\)|[^\W\d](요일|曜日)|(星期|周)[^\W\d]"
+)
+_YEAR_MONTH = re.compile(r"(\d{4})(?:[-/m]|[年년] ?)(\d\d?)[月월]?|(\d\d?)[-/](\d{4})")
+_QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ](\d{4})")
+_NOON = "오전|오후|午前|午後|上午|下午"
+_DAY_AND_CLOCK = (
+    rf"^(?P<day>|.*?(?:[\s_日]|\d[tT]))(?P<clock>(?:(?:{_NOON})\s*)?"
+    r"\d\d?(?::\d\d|[시時时点]|\s?[aApP]\.?[mM]).*?)(?P<year> \d{4})?$"
+)
+_CLOCK = re.compile(
+    rf"(?P<before>{_NOON})? *(?P<hour>\d\d?)"
+    r"(?:[:시時时点]? ?(?:(?P<minute>\d\d?)[:분分]? ?(?:(?P<second>\d\d?(?:[.,]\d+)?)[초秒]?)?)?)"
+    r" *(?:(?P<after>[ap])\.?m\.?)? *(?:z|utc|gmt)? *"
+    r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: utc| \([\w ]+\))?"
+)
+
+
+def read_dates(cells: pa.StringArray, order: str = "") -> pa.TimestampArray:
+    """Null where a cell is no date. Times with a zone become UTC, and those with no day 1970-01-01.
+
+    Without an `order`, cells that need one are null.
+    """
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    for zone in (None, "UTC"):
+        try:
+            cells[:_PROBE].cast(pa.timestamp("us", zone))  # Arrow is slow to fail on a column.
+            return cells.cast(pa.timestamp("us", zone)).cast(_MICROSECONDS)
+        except pa.ArrowInvalid:
+            continue
+    encoded = cells.dictionary_encode()
+    text = pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+    text = pc.replace_substring_regex(text, r"^(\d{8}T\d\d)(\d\d)", r"\1:\2")
+    day, clock, year = pc.extract_regex(text, _DAY_AND_CLOCK).flatten()
+    days = pc.coalesce(pc.binary_join_element_wise(day, year, ""), text).dictionary_encode()
+    clocks = clock.fill_null("").dictionary_encode()
+    starts = pa.array([_day(cell, order) for cell in days.dictionary.to_pylist()], pa.int64())
+    times = pa.array(map(_clock, clocks.dictionary.to_pylist()), pa.int64())
+    moments = pc.add(starts.take(days.indices), times.take(clocks.indices))
+    moments = pc.if_else(pc.equal(text, ""), None, moments)
+    return moments.cast(_MICROSECONDS).take(encoded.indices)
+
+
+def iso_text(moments: pa.Array) -> pa.StringArray:
+    """2024-03-05, or 2024-03-05T14:30:00 with any fraction of a second. Missing is ""."""
+    ticks = moments.cast(_MICROSECONDS, safe=False).cast(pa.int64()).fill_null(0).to_numpy()
+    text = moments.cast(_MICROSECONDS, safe=False).cast(pa.string()).fill_null("")
+    text = pc.replace_substring(text, " ", "T")
+    text = pc.if_else(ticks % 1_000_000 == 0, pc.utf8_slice_codeunits(text, 0, 19), text)
+    return pc.if_else(ticks % _DAY == 0, pc.utf8_slice_codeunits(text, 0, 10), text)
+
+
+def seconds(stored: pa.Array | np.ndarray | Sequence[str]) -> np.ndarray:
+    """A stored date column, as text or bytes, in float64 seconds since 1970. Missing is NaN."""
+    text = stored if isinstance(stored, pa.Array) else pa.array(stored)
+    return _seconds(read_dates(text.cast(pa.string())))
+
+
+def from_text(cells: pa.StringArray, order: str = "") -> np.ndarray | None:
+    """Seconds for a column that was never typed, or None unless nearly all of it is dates.
+
+    Pass the `order` that `settle_order` gave for the whole column to read one block of it.
+    """
+    counts = count_dates(cells)
+    filled = pc.match_substring_regex(cells, r"\d").true_count
+    if not counts.any() or counts.max() < 0.95 * filled:
+        return None
+    order = order or settle_order(counts, cells) or ""
+    return _seconds(read_dates(cells, order)) if order or counts[-1] == counts.max() else None
+
+
+def count_dates(cells: pa.StringArray) -> np.ndarray:
+    """How many cells are dates in each of `ORDERS`, and then in no particular order."""
+    counts = np.zeros(len(ORDERS) + 1, np.int64)
+    probe = cells.filter(pc.greater(pc.binary_length(cells), 3))[:_PROBE]
+    if pc.match_substring_regex(probe, r"\d").true_count and any(
+        read_dates(probe, order).null_count < len(probe) for order in ORDERS
+    ):
+        counts[:] = len(cells) - read_dates(cells).null_count
+        if counts[0] < pc.not_equal(cells, "").true_count:
+            counts[:-1] = [len(cells) - read_dates(cells, order).null_count for order in ORDERS]
+    return counts
+
+
+def settle_order(counts: np.ndarray, sample: pa.StringArray) -> str | None:
+    """The order that reads most cells. It is "" if none is needed, and None if nothing shows it."""
+    if counts[-1] == counts.max():
+        return ""
+    best = [order for order, count in zip(ORDERS, counts, strict=False) if count == counts.max()]
+    readings = {order: _seconds(read_dates(sample, order)) for order in best}
+    if "year" in best and len(best) > 1:
+        # 13/01/20 can always be read as 2013-01-20. Days of the month would make three decades.
+        spans = [
+            np.fmax.reduce(r, initial=0) - np.fmin.reduce(r, initial=4e9) for r in readings.values()
+        ]
+        best = ["year"] if 2 * spans[-1] < min(spans[:-1]) and len(sample) > 20 else best[:-1]
+    if len(best) == 1 or np.array_equal(readings["day"], readings["month"], equal_nan=True):
+        return best[0]
+    # No country writes the month first with dots.
+    return "day" if pc.match_substring_regex(sample, r"^\s*\d\d?\. ?\d\d?\.").true_count else None
+
+
+def _seconds(moments: pa.TimestampArray) -> np.ndarray:
+    ticks = moments.cast(pa.int64()).cast(pa.float64(), safe=False)
+    return ticks.to_numpy(zero_copy_only=False) / 1e6
+
+
+@functools.lru_cache(1 << 17)
+def _day(cell: str, order: str) -> int | None:
+    """Microseconds since 1970."""
+    if not cell:
+        return 0
+    if len(cell) > 50:
+        return None
+    text = _FILLER.sub(" ", cell.lower()).strip(" ,_")
+    text = re.sub(r"(?<=\d)t$", "", text)
+    formats: tuple[str, ...] = (*_IN_ANY_ORDER, *_BY_ORDER.get(order, ()))
+    if match := _YEAR_MONTH.fullmatch(text):
+        text = f"{match[1] or match[4]} {match[2] or match[3]} 1"
+    elif match := _QUARTER.fullmatch(text):
+        text = f"{match[1] or match[4]} {3 * int(match[2] or match[3]) - 2} 1"
+    elif match := re.fullmatch(r"((?:19|20)\d\d)(\d\d)(\d\d)", text):
+        text = " ".join(match.groups())
+    elif re.fullmatch(r"[a-z]+[-']\d\d", text):  # Excel's Mar-24. With a space, it is a day.
+        formats = ("%b %y",)
+    elif re.search("[年년]", text):
+        formats = ("%Y %m %d", "%y %m %d")
+    text = re.sub(r"[-/.,'\s年月日년월일]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)", " ", text)
+    text = " ".join(_MONTHS.get(word, word) for word in text.split())
+    for format in formats:
+        try:
+            day = datetime.datetime.strptime(text, format)
+        except ValueError:
+            continue
+        if "%y" in format and day.year >= 2050:  # The turn is at 50, as in email, not at 69.
+            day = day.replace(year=day.year - 100)
+        # Otherwise codes such as 0012-03-04 would pass for dates.
+        return (day - datetime.datetime(1970, 1, 1)).days * _DAY if day.year >= 1000 else None
+    return None
+
+
+@functools.lru_cache(1 << 17)
+def _clock(cell: str) -> int | None:
+    """Microseconds since midnight in UTC."""
+    if not cell:
+        return 0
+    if not (match := _CLOCK.fullmatch(cell.lower())):
+        return None
+    hour, minute = int(match["hour"]), int(match["minute"] or 0)
+    second = float((match["second"] or "0").replace(",", "."))
+    if (half := match["before"] or match["after"]) and hour <= 12:
+        hour = hour % 12 + 12 * (half in ("p", "오후", "午後", "下午"))
+    if minute > 59 or second >= 61 or (hour, minute, second) > (24, 0, 0):
+        return None
+    zone = 60 * int(match["hours"] or 0) + int(match["minutes"] or 0)
+    minutes = 60 * hour + minute + (zone if match["sign"] == "-" else -zone)
+    return minutes * 60_000_000 + round(second * 1e6)
