@@ -110,5 +110,6 @@ def features(labels: Sequence[str] | None = None) -> Any:
             "label": tfds.features.ClassLabel(names=labels),
             "path": tfds.features.Text(doc="Relative to the input."),
             "group": tfds.features.Scalar(np.int64, doc="Shared by the copies of one photo."),
+            "related": tfds.features.Scalar(np.int64, doc="Shared by photos that hang together."),
         }
     )

@@ -12,7 +12,8 @@ import numpy as np
 
 from beam_jobs.common import files, progress
 from beam_jobs.dataset.rejected import Rejected
-from beam_jobs.images import decode, sketch
+from beam_jobs.images import decode
+from beam_jobs.images.copies import sketch
 from beam_jobs.images.discover import Photo
 
 _END_OF_JPEG = b"\xff\xd9"

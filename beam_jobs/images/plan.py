@@ -9,7 +9,7 @@ from beam_jobs.common import files
 from beam_jobs.dataset.rejected import Rejected
 from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.images import decode, packs, report, splits
-from beam_jobs.images.copies import group_copies
+from beam_jobs.images.copies.grouping import group_copies
 from beam_jobs.images.discover import Found, is_companion
 from beam_jobs.images.labels import some
 from beam_jobs.images.records import ShardPlan, plan_shards

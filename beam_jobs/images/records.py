@@ -60,6 +60,7 @@ def _example(record: Record, jpeg: bytes) -> bytes:
         b"image": _field(1, _field(1, jpeg)),
         b"label": _field(3, _field(1, _varint(record.label))),
         b"path": _field(1, _field(1, record.photo.path.encode(errors="backslashreplace"))),
+        b"related": _field(3, _field(1, _varint(record.group))),
     }
     entries = (_field(1, _field(1, name) + _field(2, value)) for name, value in features.items())
     return _field(1, b"".join(entries))

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from beam_jobs.images import decode, neighbours, sketch
-from beam_jobs.images.copies import group_copies
+from beam_jobs.images import decode
+from beam_jobs.images.copies import neighbours, sketch
+from beam_jobs.images.copies.grouping import group_copies
 from tests.images.drawn import COPIES, cropped, encoded, figure, scene
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from beam_jobs.common.threads import cores, ordered_map
-from beam_jobs.images import compare, sketch
+from beam_jobs.images.copies import compare, sketch
 from train.images.splits import Split
 
 SUSPECTS = 3

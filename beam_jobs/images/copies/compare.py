@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beam_jobs.images.sketch import halve
+from beam_jobs.images.copies.sketch import halve
 
 _PIXELS = (-2, -1)
 

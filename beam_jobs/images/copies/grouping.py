@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from beam_jobs.common.threads import cores
-from beam_jobs.images import compare, sketch
-from beam_jobs.images.neighbours import near_pairs
+from beam_jobs.images.copies import compare, sketch
+from beam_jobs.images.copies.neighbours import near_pairs
 
 _BATCH = 128
 _MAX_RECROP_ERROR = 0.03

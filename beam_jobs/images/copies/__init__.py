@@ -1,0 +1,1 @@
+"""Which photos are duplicates of one another, and which are related."""
