@@ -35,6 +35,7 @@ setup(
         "keras-hub>=0.32,<0.33",
         "matplotlib>=3.10",
         "numpy>=2.0",
+        "pandas>=2.2",
         "pillow>=12.0",
         "pillow-heif>=1.1",
         "pyarrow>=21",

@@ -15,12 +15,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from train import datasets
 from train.engine import Part, Trainer, create_strategy
-from train.folder import ModelFolder
 from train.images import inputs
 from train.images.model import load_model
 from train.images.splits import open_splits
+from train.runs import datasets
+from train.runs.folder import ModelFolder
 
 BATCH = 32
 LEAST_SECONDS = 3

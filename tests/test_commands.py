@@ -14,8 +14,8 @@ import pytest
 
 from tests.dataset import stored
 from tests.photo_models import tiny
-from train.folder import ModelFolder
-from train.ingest import table_name
+from train.runs.folder import ModelFolder
+from train.tables.task import TableTask
 
 EXACT = {"dropout": 0, "token_share": 1, "sync_batch_norm": True, "optimizer": "sgd"}
 
@@ -95,7 +95,7 @@ def test_a_mistake_gets_a_few_lines_and_no_traceback(tmp_path, command, message)
 
 def test_tables_with_different_names_get_different_datasets():
     inputs = ["a/Sales.2025.csv.gz", "a/sales.2026.csv", "a/2026/*.csv", "a/数据.csv", "a/表.csv"]
-    names = [table_name(input) for input in inputs]
+    names = [TableTask().dataset_name(input) for input in inputs]
     assert names[:3] == ["sales_2025", "sales_2026", "table_2026"]
     assert len(set(names)) == 5 and all(name.isidentifier() and name.isascii() for name in names)
 

@@ -6,7 +6,8 @@ from absl import flags
 from absl.testing import flagsaver
 
 import train.main  # Defines the flags.
-from train import flags as setting_flags
+from beam_jobs.common.settings import given
+from train.tasks import TASKS
 
 CONFIGS = Path(train.main.__file__).with_name("configs")
 
@@ -15,7 +16,7 @@ def settings(name):
     kind = "table" if name.startswith("housing") else "images"
     with flagsaver.flagsaver():
         flags.FLAGS(["train", "--model_dir=m", f"--flagfile={CONFIGS / name}.cfg"])
-        found = setting_flags.settings_for(kind, setting_flags.given())
+        found = TASKS[kind].settings(**given(*train.fitting.SETTINGS))
     return found, type(found)()
 
 

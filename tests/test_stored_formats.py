@@ -7,12 +7,10 @@ from pathlib import Path
 import pytest
 import tensorflow_datasets as tfds
 
+import train
 from beam_jobs.common.errors import UserError
-from train import datasets
-from train.flags import settings_for
-from train.folder import ModelFolder
-from train.run import run
-from train.task import task_module
+from train.runs import datasets
+from train.runs.folder import ModelFolder
 
 STORED = Path(__file__).with_name("fixtures") / "version_1"
 
@@ -24,7 +22,7 @@ def test_a_dataset_and_its_model_give_the_scores_that_they_gave(name, counts):
     folder = ModelFolder(str(STORED / f"{name}_model"))
     dataset = datasets.open_dataset(str(STORED / "data"), name)
     assert dataset.fingerprint == folder.trained().fingerprint
-    scores = task_module(dataset.kind, "evaluation").score_split(folder, dataset, "test").scores
+    scores = train.load(folder.path).evaluate(data_dir=STORED / "data")
     before = json.loads((folder.path / "metrics.json").read_text())
     for key, value in before["test"].items():
         assert scores["test"][key] == pytest.approx(value, abs=1e-3)
@@ -32,8 +30,8 @@ def test_a_dataset_and_its_model_give_the_scores_that_they_gave(name, counts):
 
 def test_a_stored_checkpoint_trains_further(tmp_path, capsys):
     folder = ModelFolder(str(shutil.copytree(STORED / "rows_model", tmp_path / "model")))
-    settings = settings_for("table", folder.trained().settings | {"epochs": 3})
-    run(datasets.open_dataset(str(STORED / "data"), "rows"), settings, folder)
+    settings = folder.trained().settings | {"epochs": 3}
+    train.fit(model_dir=folder.path, dataset="rows", data_dir=STORED / "data", **settings)
     said = capsys.readouterr().out
     assert "Epoch 3" in said and "Epoch 2" not in said
 

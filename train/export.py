@@ -6,26 +6,20 @@ python -m train.export --model_dir=M --format=saved_model|litert|onnx --output=P
 from absl import flags
 
 from beam_jobs.common import command
-from beam_jobs.common.errors import UserError
-from train import model_flags
-from train.task import task_module
+from train.flags import define_model, open_model, refuse_arguments
+from train.model import FORMATS
 
-_FORMAT = flags.DEFINE_enum("format", "saved_model", ["saved_model", "litert", "onnx"], "The form.")
+_FORMAT = flags.DEFINE_enum("format", "saved_model", FORMATS, "The form.")
 _OUTPUT = flags.DEFINE_string(
     "output", None, "A new folder for saved_model, or else a new file.", required=True
 )
 _QUANTIZE = flags.DEFINE_bool("quantize", False, "LiteRT: stores the weights in eight bits.")
-flags.adopt_module_key_flags(model_flags)
+define_model()
 
 
 def main(arguments: list[str]) -> None:
-    if arguments:
-        raise UserError(f"{arguments[0]!r} is not a flag.")
-    if _QUANTIZE.value and _FORMAT.value != "litert":
-        raise UserError("--quantize goes with --format=litert.")
-    folder, record = model_flags.open_folder()
-    format = "litert_quantized" if _QUANTIZE.value else _FORMAT.value
-    task_module(record.kind, "export").export(folder, format, _OUTPUT.value)
+    refuse_arguments(arguments)
+    open_model().export(_OUTPUT.value, _FORMAT.value, quantize=_QUANTIZE.value)
 
 
 if __name__ == "__main__":

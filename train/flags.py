@@ -1,55 +1,44 @@
-"""Makes a flag of each setting."""
+"""Flags that several commands share."""
 
 import dataclasses
-from collections.abc import Mapping
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
 
+from beam_jobs.common import settings
 from beam_jobs.common.errors import UserError
-from beam_jobs.common.settings import define_flag
-from train.datasets import Kind
-from train.images.settings import PhotoSettings
-from train.settings import Settings
-from train.tables.settings import TableSettings
-
-_CLASSES: dict[Kind, type[Settings]] = {"images": PhotoSettings, "table": TableSettings}
-_NOUNS: dict[Kind, str] = {"images": "photos", "table": "tables"}
-_FIELDS = {
-    field.name: field
-    for fields in map(dataclasses.fields, (Settings, PhotoSettings, TableSettings))
-    for field in fields
-    if field.metadata
-}
+from train.model import Model, load
+from train.runs.options import fields_of
+from train.tasks import TASKS
 
 
-def _shown(default: Any) -> str:
-    return "suited to the data and model" if default is None else repr(default)
+def define_settings() -> None:
+    """A flag for each setting of any task, with each task's default in its help."""
+    for field in fields_of(*(task.settings for task in TASKS.values())).values():
+        settings.define_flag(field, f"{field.metadata['help']} Default: {_defaults(field)}.")
 
 
-def _define(field: dataclasses.Field) -> None:
-    about = field.metadata
-    defaults = [
-        f"{_shown(getattr(owner, field.name))} for {_NOUNS[kind]}"
-        for kind, owner in _CLASSES.items()
-        if hasattr(owner, field.name)
-    ]
-    text = f"{about['help']} Default: {', '.join(defaults)}."
-    define_flag(field, text)
+def define_model() -> None:
+    """The flags that `open_model` reads."""
+    place: dict[str, Any] = {"module_name": sys.argv[0]}
+    flags.DEFINE_string("model_dir", None, "The folder from train.main.", required=True, **place)
+    flags.DEFINE_list("imports", [], "Modules that register Keras layers of your own.", **place)
 
 
-for _field in _FIELDS.values():
-    _define(_field)
+def open_model() -> Model:
+    return load(flags.FLAGS.model_dir, flags.FLAGS.imports)
 
 
-def given() -> dict[str, Any]:
-    """The settings that the command line and its flagfiles give."""
-    values = {name: flags.FLAGS[name].value for name in _FIELDS}
-    return {name: value for name, value in values.items() if value is not None}
+def refuse_arguments(arguments: Sequence[str], advice: str = "") -> None:
+    if arguments:
+        raise UserError(f"{arguments[0]!r} is not a flag. {advice}".strip())
 
 
-def settings_for(kind: Kind, values: Mapping[str, Any]) -> Settings:
-    owner = _CLASSES[kind]
-    if foreign := [f"--{name}" for name in values if not hasattr(owner, name)]:
-        raise UserError(f"This dataset holds {_NOUNS[kind]}. Drop {', '.join(foreign)}.")
-    return owner(**values)
+def _defaults(field: dataclasses.Field) -> str:
+    return ", ".join(
+        f"{'suited to the data and model' if value is None else repr(value)} for {task.noun}"
+        for task in TASKS.values()
+        if (value := getattr(task.settings, field.name, ...)) is not ...
+    )

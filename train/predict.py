@@ -5,21 +5,20 @@ python -m train.predict --model_dir=M --output=P.csv INPUT...
 
 from absl import flags
 
-from beam_jobs.common import command
+from beam_jobs.common import command, settings
 from beam_jobs.common.errors import UserError
-from train import model_flags
-from train.task import task_module
+from train.flags import define_model, open_model
+from train.model import READ_OPTIONS
 
 _OUTPUT = flags.DEFINE_string("output", "predictions.csv", "The CSV file to write.")
-flags.adopt_module_key_flags(model_flags)
+define_model()
+settings.define_flags(*READ_OPTIONS)
 
 
 def main(inputs: list[str]) -> None:
     if not inputs:
         raise UserError("Name the files, folders or globs to predict, after the flags.")
-    folder, record = model_flags.open_folder()
-    options = model_flags.read_options(record)
-    task_module(record.kind, "prediction").predict(folder, inputs, _OUTPUT.value, *options)
+    open_model().write_predictions(inputs, _OUTPUT.value, **settings.given(*READ_OPTIONS))
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def test_the_documented_snippets_give_the_trained_models_answer(
     )
     wanted = expected(trained, Path("photo.jpg").read_bytes())
     np.testing.assert_allclose(found, wanted, atol=0.02)
-    assert names["label"] == trained.trained().details["labels"][np.argmax(found)]
+    assert names["label"] == trained.trained().schema.labels[np.argmax(found)]
 
 
 def exif(orientation, endian):

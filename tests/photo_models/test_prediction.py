@@ -5,9 +5,9 @@ import pytest
 
 from beam_jobs.common.errors import UserError
 from tests.photo_models import tiny
-from train.folder import ModelFolder
+from tests.photo_models.tiny import predict
 from train.images.evaluation import score_input
-from train.images.prediction import predict
+from train.runs.folder import ModelFolder
 
 
 def held_out(folder):
@@ -43,7 +43,7 @@ def test_folders_globs_and_unreadable_inputs_keep_their_rows(home, trained, tmp_
 
 def test_no_photo_is_overwritten_and_no_input_is_an_error(home, trained, tmp_path):
     photo = shutil.copy(home / "drawings" / "tree" / "0000.jpg", tmp_path)
-    with pytest.raises(UserError, match="Choose another --output"):
+    with pytest.raises(UserError, match="in the way"):
         predict(trained, [str(home / "drawings")], photo)
     with pytest.raises(UserError, match="no photo"):
         predict(trained, [str(tmp_path / "*.png")], str(tmp_path / "p.csv"))

@@ -10,10 +10,10 @@ from beam_jobs.common.errors import UserError
 from tests.dataset import stored
 from tests.images import drawn as scenes
 from tests.photo_models import tiny
-from train import datasets
 from train.engine import Part
 from train.images import cache, inputs
 from train.images.splits import open_splits
+from train.runs import datasets
 
 
 def weights(folder):
@@ -66,7 +66,7 @@ def test_pieces_too_small_for_batch_norm_are_refused(home, tmp_path):
 def test_a_dataset_that_is_replaced_during_the_run_is_not_scored(home, with_copies, tmp_path):
     shutil.copytree(home / "data", tmp_path / "data")
     dataset = datasets.open_dataset(str(tmp_path / "data"), "yoga_pose:1.0.0")
-    assert "features" not in dataset.details
+    assert not dataset.foreign_keys
     datasets.check_unchanged(dataset)
     shutil.rmtree(tmp_path / "data")
     shutil.copytree(with_copies, tmp_path / "data")

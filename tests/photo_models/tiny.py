@@ -7,10 +7,14 @@ import keras
 import keras_hub
 
 from tests.images.drawn import ingest
-from train import datasets, drawn
-from train.folder import ModelFolder
+from train import drawn
 from train.images.settings import PhotoSettings
-from train.run import run
+from train.images.task import PhotoTask
+from train.model import Model
+from train.runs import datasets
+from train.runs.folder import ModelFolder
+from train.runs.run import run
+from train.runs.settings import RunOptions
 
 SETTINGS = {
     "image_size": 28,
@@ -66,8 +70,12 @@ def flags(home, **changes):
 def train(home, model_dir, replicas=1, data_dir=None, dataset="yoga_pose", **changes):
     folder = ModelFolder(str(model_dir))
     data = datasets.open_dataset(str(data_dir or home / "data"), dataset)
-    run(data, settings(home, **changes), folder, replicas=replicas)
+    run(PhotoTask(), data, settings(home, **changes), folder, RunOptions(replicas))
     return folder
+
+
+def predict(folder, inputs, output, **flags):
+    Model(folder).write_predictions(inputs, output, **flags)
 
 
 def metrics(folder):

@@ -8,10 +8,13 @@ import numpy as np
 
 from beam_jobs.options import TableOptions
 from tests.tables.made import ingest
-from train import datasets
-from train.folder import ModelFolder
-from train.run import run
+from train.model import Model
+from train.runs import datasets
+from train.runs.folder import ModelFolder
+from train.runs.run import run
+from train.runs.settings import RunOptions
 from train.tables.settings import TableSettings
+from train.tables.task import TableTask
 
 SIZE, TOWN, WHEN = "Size (m²)", "town/city", "when"
 EFFECTS = {"Zürich": 2.0, "[UNK]": -2.0, "=cmd()": 0.0, 'a,"b"': 1.0, "": -1.0}
@@ -53,14 +56,20 @@ def read(path):
 
 
 def ingested(place, rows, target, **options):
-    ingest(write(place / "rows.csv", rows), TableOptions(target, **options), "made", str(place))
+    ingest(
+        write(place / "rows.csv", rows), TableOptions(target=target, **options), "made", str(place)
+    )
     return datasets.open_dataset(str(place), "made")
 
 
 def trained(dataset, place, replicas=1, **settings):
     folder = ModelFolder(str(place))
-    run(dataset, TableSettings(**SMALL | settings), folder, replicas=replicas)
+    run(TableTask(), dataset, TableSettings(**SMALL | settings), folder, RunOptions(replicas))
     return folder
+
+
+def predict(folder, inputs, output, **flags):
+    Model(folder).write_predictions(inputs, output, **flags)
 
 
 def scores(folder, split="test"):

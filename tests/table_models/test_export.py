@@ -8,8 +8,8 @@ import pytest
 
 from tests.docs import snippets
 from tests.table_models import tables
+from tests.table_models.tables import predict
 from train.tables.export import export
-from train.tables.prediction import predict
 
 SAVED, ARRAYS, LITERT, ONNX = snippets("docs/export.md", "Tables")
 FORMS = {
@@ -26,8 +26,8 @@ def served_and_predicted(folder, format, place):
     predict(folder, [tables.write(place / "rows.csv", rows)], "p.csv")
     path, snippet = FORMS[format]
     export(folder, format, path)
-    columns = folder.trained().details["columns"]
-    numbers = [column["name"] for column in columns if column["kind"] == "number"]
+    columns = folder.trained().schema.columns
+    numbers = [column.name for column in columns if column.kind == "number"]
     names = {"rows": [row | {name: float(row[name] or "nan") for name in numbers} for row in rows]}
     exec(snippet, names)
     return {k: np.array(v) for k, v in names["outputs"].items()}, tables.read(place / "p.csv")

@@ -12,12 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_jobs.common.csv_writer import as_text
+from beam_jobs.common.csv_writer import as_text, write_columns
 from beam_jobs.common.errors import UserError
 from tests.table_models import tables
-from tests.table_models.tables import SIZE, TOWN, WHEN, read, write
-from train.tables import prediction
-from train.tables.prediction import predict
+from tests.table_models.tables import SIZE, TOWN, WHEN, predict, read, write
 
 
 def predicted(folder, place, *inputs):
@@ -80,7 +78,7 @@ def test_a_missing_column_is_named_and_nothing_is_overwritten(regressor, tmp_pat
 def test_only_earlier_predictions_are_replaced(regressor, classifier, tmp_path):
     new = write(tmp_path / "new.csv", tables.messy_rows(1))
     training = write(tmp_path / "training.csv", tables.messy_rows(3))
-    with pytest.raises(UserError, match="holds no predictions"):
+    with pytest.raises(UserError, match="in the way"):
         predict(regressor, [new], training)
     assert read(training) == list(tables.messy_rows(3))
 
@@ -95,7 +93,8 @@ def test_only_earlier_predictions_are_replaced(regressor, classifier, tmp_path):
 def test_lines_are_those_of_the_shared_writer(cells):
     expected = io.StringIO()
     csv.writer(expected).writerows([as_text(cell)] * 2 for cell in cells)
-    assert prediction._lines([pa.array(cells)] * 2) == expected.getvalue().encode()
+    write_columns(file := io.BytesIO(), [pa.array(cells)] * 2)
+    assert file.getvalue() == expected.getvalue().encode()
 
 
 def test_the_command_is_quiet_takes_read_flags_and_needs_no_beam(regressor, tmp_path):

@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 
 from beam_jobs.common.errors import UserError
-from beam_jobs.tables.schema import Schema
 from tests.table_models import tables
 from tests.table_models.tables import SIZE, TOWN, WHEN, ingested, scores, trained
 from train.engine import Part, Trainer, create_strategy
 from train.tables import evaluation, inputs
 from train.tables.model import Predictor
 from train.tables.settings import TableSettings
-from train.tables.training import Job
+from train.tables.training import TableTraining
 
 
 def test_tabm_learns_a_messy_table(regressor):
@@ -94,7 +93,7 @@ def test_weights_agree_on_any_number_of_devices(prices):
     for replicas in (1, 2, 4):
         keras.utils.set_random_seed(0)
         with create_strategy(replicas).scope():
-            job = Job(prices, settings)
+            job = TableTraining(prices, settings)
             start = job.model.get_weights()
             trainer = Trainer(
                 job.model,
@@ -115,7 +114,7 @@ def test_weights_agree_on_any_number_of_devices(prices):
 
 @pytest.mark.parametrize("reader", [inputs.Held, inputs.Streamed])
 def test_each_row_is_read_once_an_epoch_in_a_new_order(prices, reader):
-    schema = Schema.from_json(prices.details)
+    schema = prices.schema
     rows = reader(
         prices, schema, lambda columns, y: (columns[SIZE], y), TableSettings(batch_size=14)
     )

@@ -1,6 +1,7 @@
 """Checkpoints: one file each, written whole or not at all, holding arrays and JSON only."""
 
 import dataclasses
+import fnmatch
 import io
 import json
 import math
@@ -8,8 +9,7 @@ import math
 import numpy as np
 from etils import epath
 
-from beam_jobs.common.files import replacing
-from train.files import children
+from beam_jobs.common import files
 
 KEPT = 2
 
@@ -40,20 +40,19 @@ def save(folder: epath.Path, checkpoint: Checkpoint) -> None:
     # Zip files are written with seeks, which a bucket does not allow.
     content = io.BytesIO()
     np.savez(content, header, *checkpoint.state, *checkpoint.best_weights)
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(folder / f"step-{progress.step:010d}.npz") as file:
+    with files.replacing(folder / f"step-{progress.step:010d}.npz") as file:
         file.write(content.getbuffer())
-    for stale in [*_paths(folder)[:-KEPT], *children(folder, ".*.partial")]:
-        stale.unlink()
+    files.remove_files([*_paths(folder)[:-KEPT], *_paths(folder, ".*.partial")])
 
 
 def load_latest(folder: epath.Path) -> Checkpoint | None:
     if not (paths := _paths(folder)):
         return None
-    header, *arrays = np.load(io.BytesIO(paths[-1].read_bytes()), allow_pickle=False).values()
+    header, *arrays = np.load(io.BytesIO(files.read_bytes(paths[-1])), allow_pickle=False).values()
     progress, state_size = json.loads(str(header))
     return Checkpoint(Progress(**progress), arrays[:state_size], arrays[state_size:])
 
 
-def _paths(folder: epath.Path) -> list[epath.Path]:
-    return children(folder, "step-*.npz")
+def _paths(folder: epath.Path, pattern: str = "step-*.npz") -> list[epath.Path]:
+    names = sorted(file.name for file in files.walk(folder, deep=False))
+    return [folder / name for name in fnmatch.filter(names, pattern)]

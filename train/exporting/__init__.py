@@ -10,7 +10,7 @@ import numpy as np
 from beam_jobs.common.errors import UserError
 from train.exporting.destination import Destination
 from train.exporting.formats import FORMATS, Arrays, Function
-from train.quiet import silenced
+from train.runs.imports import silenced
 
 
 def export(

@@ -7,11 +7,13 @@ import tensorflow as tf
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.images.decode import QUALITY, as_jpeg, stored_jpeg
-from train import datasets, drawn, exporting
-from train.folder import ModelFolder, Record
+from beam_jobs.images.schema import PhotoSchema
+from train import drawn, exporting
 from train.images import inputs, serving
 from train.images.model import load_model
 from train.images.splits import open_splits
+from train.runs import datasets
+from train.runs.folder import ModelFolder, Record
 
 CHECKED_PHOTOS = 32
 # The largest gap in any probability, and the share of photos that may exceed it. A SavedModel
@@ -20,9 +22,9 @@ LIMITS = {"saved_model": (0.1, 0.1), "litert_quantized": (0.2, 0.2)}
 EXACT = (1e-3, 0.0)
 
 
-def export(folder: ModelFolder, format: str, output: str) -> None:
+def export(folder: ModelFolder[PhotoSchema], format: str, output: str) -> None:
     record = folder.trained()
-    names, max_side = record.details["labels"], record.details["max_side"]
+    names, max_side = record.schema.labels, record.schema.max_side
     model = load_model(folder, "float32")
     size = model.input_shape[1]
 
@@ -64,9 +66,9 @@ def export(folder: ModelFolder, format: str, output: str) -> None:
     )
 
 
-def _check_photos(record: Record) -> list[bytes]:
+def _check_photos(record: Record[PhotoSchema]) -> list[bytes]:
     """Validation photos if the dataset is at hand, and otherwise drawings."""
-    max_side = record.details["max_side"]
+    max_side = record.schema.max_side
     try:
         dataset = datasets.open_dataset(record.data_dir, record.dataset)
     except UserError:

@@ -6,11 +6,11 @@ import keras
 
 from beam_jobs.common.errors import UserError
 from train.engine import devices, models
-from train.folder import ModelFolder
 from train.images import transformer
 from train.images.backbones import load_layers
 from train.images.settings import PhotoSettings
-from train.task import import_own
+from train.runs.folder import ModelFolder
+from train.runs.imports import import_own
 
 
 @dataclasses.dataclass(frozen=True)

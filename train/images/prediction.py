@@ -1,77 +1,79 @@
-"""Streams photos through a model into a CSV file."""
+"""A photo model's answers for files, as blocks of columns."""
 
 import functools
-import glob
-import os
-from collections.abc import Sequence
+import itertools
+import posixpath
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import tensorflow as tf
+import pyarrow as pa
 from scipy import special
 
-from beam_jobs.common import files
-from beam_jobs.common.csv_writer import write_rows
+from beam_jobs.common import files, outputs
 from beam_jobs.common.errors import UserError
-from beam_jobs.common.files import replacing
-from beam_jobs.common.progress import meter
 from beam_jobs.images.decode import UnreadablePhoto
-from beam_jobs.images.discover import Photo, files_below
-from train.folder import ModelFolder
+from beam_jobs.images.discover import Photo
+from beam_jobs.images.schema import PhotoSchema
+from train.images.inputs import SCORING_BATCH
 from train.images.model import load_model
-from train.images.streaming import Result, classify
-from train.output import predictions_path, real_path
+from train.images.settings import PredictOptions
+from train.images.streaming import Result, classifier
+from train.runs.folder import ModelFolder
+from train.runs.task import Predictions
 
 RUNNERS_UP = 2
 
 
-def predict(folder: ModelFolder, inputs: Sequence[str], output: str) -> None:
-    details = folder.trained().details
-    paths = [path for input in inputs for path in _expand(input)]
-    if not any(map(files.stat_file, paths)):
-        raise UserError(f"There is no photo at {', '.join(inputs[:3])}.")
-    target = predictions_path(output)
-    paths = [path for path in paths if real_path(path) != str(target)]
-    reads = (functools.partial(_read, path) for path in paths)
-    results = classify(load_model(folder), details["max_side"], reads)
-    names = details["labels"]
-    places = range(2, min(len(names), 1 + RUNNERS_UP) + 1)
-    answers = [
-        "label",
-        "confidence",
-        *(f"{x}_{n}" for n in places for x in ("label", "confidence")),
-    ]
-    failed = 0
+class PhotoPredictor:
+    def __init__(self, folder: ModelFolder[PhotoSchema]) -> None:
+        schema = folder.trained().schema
+        self._names = schema.labels
+        self._classify = classifier(load_model(folder), schema.max_side)
+        self._suffixes = ["", *(f"_{n + 2}" for n in range(RUNNERS_UP))][: len(self._names)]
+        fields = [("path", pa.string())]
+        for suffix in self._suffixes:
+            fields += [(f"label{suffix}", pa.string()), (f"confidence{suffix}", pa.float64())]
+        self._columns = pa.schema([*fields, ("error", pa.string())])
 
-    def row(path: str, result: Result) -> list[object]:
-        nonlocal failed
+    def predict(self, inputs: Sequence[str], options: PredictOptions) -> Predictions:
+        paths = [path for input in inputs for path in _expand(input)]
+        if not any(map(files.stat_file, paths)):
+            raise UserError(f"There is no photo at {', '.join(inputs[:3])}.")
+        return Predictions(self._columns.names, self._blocks(paths), paths, len(paths))
+
+    def _blocks(self, paths: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        results = self._classify(functools.partial(_read, path) for path in paths)
+        rows = map(self._row, paths, results)
+        while block := list(itertools.islice(rows, SCORING_BATCH)):
+            yield pa.RecordBatch.from_pylist(block, self._columns)
+
+    def _row(self, path: str, result: Result) -> dict[str, object]:
+        # A file's name need not be valid Unicode.
+        row: dict[str, object] = {"path": path.encode(errors="backslashreplace")}
         if isinstance(result, str):
-            failed += 1
-            return [path, *[""] * len(answers), result]
+            return row | {"error": result}
         chances = special.softmax(result)
-        best = np.argsort(-chances, stable=True)[: len(answers) // 2]
-        return [path, *(cell for i in best for cell in (names[i], f"{chances[i]:.6f}")), ""]
-
-    shown = meter("Predicting", len(paths), "photos", iterable=results)
-    with replacing(target) as file:
-        write_rows(file, ["path", *answers, "error"], map(row, paths, shown))
-    aside = " The `error` column says why the rest have none." * bool(failed)
-    print(f"Predicted {len(paths) - failed:,} of {len(paths):,} photos.{aside}")
-    print(f"Predictions: {target}")
+        for suffix, index in zip(self._suffixes, np.argsort(-chances, stable=True), strict=False):
+            row[f"label{suffix}"] = self._names[index]
+            row[f"confidence{suffix}"] = round(float(chances[index]), 6)
+        return row
 
 
 def _expand(input: str) -> list[str]:
     """A file, a folder or a glob. What matches nothing stays, and gets a row with its error."""
-    input = input if files.is_remote(input) else os.path.expanduser(input)  # noqa: PTH111
-    if files.stat_file(input):
-        return [input]
-    if below := files_below(input):
-        return below
-    search = (
-        tf.io.gfile.glob if files.is_remote(input) else functools.partial(glob.glob, recursive=True)
-    )
-    matches = sorted(set(search(input)) - {input})
-    found = [path for match in matches for path in files_below(match) or [match]]
-    return list(dict.fromkeys(filter(files.stat_file, found))) or [input]
+    folder, found = files.expand(input)
+    if not files.stat_file(files.absolute(input)):
+        found = [file for file in found if not _is_passed_over(folder, file.name)]
+    # Paths are shown as the user began them, so a relative one stays relative.
+    rest = files.absolute(input).removeprefix(folder).strip("/")
+    typed = input.rstrip("/")
+    start = typed.removesuffix(rest) if typed.endswith(rest) and input[:1] != "~" else folder
+    return [posixpath.join(start, file.name) for file in found] or [input]
+
+
+def _is_passed_over(folder: str, name: str) -> bool:
+    """Clutter, or earlier predictions."""
+    return files.is_clutter(name) or (name.endswith(".csv") and outputs.is_ours(f"{folder}/{name}"))
 
 
 def _read(path: str) -> bytes:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from beam_jobs.common.settings import setting
-from train.datasets import Dataset
-from train.settings import Settings, within
+from beam_jobs.images.schema import PhotoSchema
+from train.runs.datasets import Dataset
+from train.runs.settings import Settings, within
 
 # Each class needs enough steps, so a small dataset takes many epochs and a large one few.
 EXAMPLES_A_CLASS = 115
@@ -16,6 +17,11 @@ FEWEST_EXAMPLES = 1600
 EPOCH_RANGE = (2, 12)
 STEPS_AN_EPOCH = 400
 FEWEST_NORMALIZED = 4  # BatchNorm over fewer photos than this wipes out what tells them apart.
+
+
+@dataclasses.dataclass(frozen=True)
+class PredictOptions:
+    """The flags of `train.predict` for a photo model."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,9 +43,9 @@ class PhotoSettings(Settings):
     flip: bool = setting(True, "Whether left and right may be swapped.")
     sync_batch_norm: bool = setting(True, "BatchNorm sees the whole batch, not a device's share.")
 
-    def suited_to(self, dataset: Dataset) -> Self:
+    def suited_to(self, dataset: Dataset[PhotoSchema]) -> Self:
         photos = dataset.count("train")
-        wanted = max(FEWEST_EXAMPLES, EXAMPLES_A_CLASS * len(dataset.details["labels"]))
+        wanted = max(FEWEST_EXAMPLES, EXAMPLES_A_CLASS * len(dataset.schema.labels))
         # Few photos are learnt best in many small steps. With many, larger ones are quicker.
         suited_batch = 2 ** within(math.log2(photos / STEPS_AN_EPOCH), 3, 5)
         batch_size = self.batch_size or max(suited_batch, FEWEST_NORMALIZED * self.accumulate)

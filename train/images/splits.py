@@ -9,10 +9,12 @@ import tensorflow as tf
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.splits import SPLITS
-from train.datasets import Dataset
 from train.engine.feed import untraced
+from train.runs.datasets import Dataset
+from train.runs.records import read_records
 
 CARVED_EVERY = 10
+_ABSENT = -(2**63)  # Format version 1 has no `related`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Split:
     kept: list[np.ndarray]  # For each shard, which of its records belong here.
     labels: np.ndarray
     paths: np.ndarray
+    related: np.ndarray  # Equal for photos that are not independent of each other.
     keys: dict[str, str]  # The names of the image and label features.
 
     def __len__(self) -> int:
@@ -35,7 +38,7 @@ class Split:
     @functools.cached_property
     def shards(self) -> list[tf.data.Dataset]:
         """Serialized records."""
-        return list(map(_only, map(tf.data.TFRecordDataset, self.files), self.kept))
+        return list(map(_only, (read_records([file]) for file in self.files), self.kept))
 
     def parse(self, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Encoded images and labels."""
@@ -58,7 +61,7 @@ class Split:
                 files.append(file)
                 masks.append(kept.copy())
                 masks[-1][kept] = own
-        records = _only(tf.data.TFRecordDataset(files), np.concatenate(masks))
+        records = _only(read_records(files), np.concatenate(masks))
         return records.batch(64).map(untraced(self.parse)).unbatch()
 
     def fetch(self, numbers: Collection[int]) -> dict[int, bytes]:
@@ -78,12 +81,12 @@ def _only(records: tf.data.Dataset, kept: np.ndarray) -> tf.data.Dataset:
 
 def open_splits(dataset: Dataset) -> dict[str, Split]:
     """Copies of a photo count once. A foreign dataset's missing splits are carved from train."""
-    keys = dataset.details.get("features", {"image": "image", "label": "label"})
+    keys = dataset.foreign_keys or {"image": "image", "label": "label"}
     indexes = {split: _index(dataset, split, keys["label"]) for split in dataset.shards}
     # TFDS gives the label -1 where it is withheld.
     labelled = {split: index["label"] >= 0 for split, index in indexes.items()}
     sources = {split: (split, own) for split, own in labelled.items() if own.any()}
-    if "features" in dataset.details and "train" in sources:
+    if dataset.foreign_keys and "train" in sources:
         turn = np.arange(len(labelled["train"])) % CARVED_EVERY
         for number, split in enumerate(SPLITS[1:], 1):
             if split not in sources:
@@ -103,24 +106,29 @@ def open_splits(dataset: Dataset) -> dict[str, Split]:
         ends = np.cumsum(list(dataset.shards[source].values()))
         by_shard = np.split(kept, ends[:-1])
         files = list(dataset.shards[source])
-        splits[split] = Split(files, by_shard, index["label"][kept], index["path"][kept], keys)
+        labels, paths, related = (index[name][kept] for name in ("label", "path", "related"))
+        splits[split] = Split(files, by_shard, labels, paths, related, keys)
     return splits
 
 
 def _index(dataset: Dataset, split: str, label_key: str) -> dict[str, np.ndarray]:
-    """The label, copy group and path of every record."""
+    """The label, groups and path of every record."""
     spec = {label_key: tf.io.FixedLenFeature([], tf.int64)}
-    if ours := "features" not in dataset.details:
+    if ours := not dataset.foreign_keys:
         spec["group"] = tf.io.FixedLenFeature([], tf.int64)
+        spec["related"] = tf.io.FixedLenFeature([], tf.int64, _ABSENT)
         spec["path"] = tf.io.FixedLenFeature([], tf.string)
-    records = tf.data.TFRecordDataset(list(dataset.shards[split])).batch(512)
+    records = read_records(list(dataset.shards[split])).batch(512)
     blocks = [tf.io.parse_example(block, spec) for block in records]
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in spec}
     numbers = np.arange(len(columns[label_key]))
     paths = [p.decode(errors="replace") for p in columns["path"]] if ours else numbers
+    groups = columns.get("group", numbers)
+    related = columns.get("related", groups)
     return {
         "label": columns[label_key],
-        "group": columns["group"] if ours else numbers,
+        "group": groups,
+        "related": np.where(related == _ABSENT, groups, related),
         "path": np.array([path if ours else f"{split}[{path}]" for path in paths], object),
     }
 

@@ -16,8 +16,8 @@ Read = Callable[[], bytes]
 Result = np.ndarray | str  # A photo's logits, or why it has none.
 
 
-def classify(model: keras.Model, max_side: int, reads: Iterable[Read]) -> Iterator[Result]:
-    """A result for each of `reads`, in order."""
+def classifier(model: keras.Model, max_side: int) -> Callable[[Iterable[Read]], Iterator[Result]]:
+    """A function, traced once, that gives a result for each of its reads, in order."""
     size = model.input_shape[1]
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
@@ -43,6 +43,10 @@ def classify(model: keras.Model, max_side: int, reads: Iterable[Read]) -> Iterat
     logits.get_concrete_function()
     # Whole batches run side by side, so that the model is busy while others decode.
     threads = cores() if devices.has_gpu() else min(cores(), 8) + 1
-    rest = iter(reads)
-    batches = iter(lambda: list(itertools.islice(rest, inputs.SCORING_BATCH)), [])
-    return itertools.chain.from_iterable(ordered_map(run, batches, threads, lasting=True))
+
+    def classify(reads: Iterable[Read]) -> Iterator[Result]:
+        rest = iter(reads)
+        batches = iter(lambda: list(itertools.islice(rest, inputs.SCORING_BATCH)), [])
+        return itertools.chain.from_iterable(ordered_map(run, batches, threads, lasting=True))
+
+    return classify

@@ -8,12 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from beam_jobs.common.errors import UserError
-from train import classification
-from train.datasets import Dataset
+from beam_jobs.images.schema import PhotoSchema
 from train.engine import Part, devices, shards
 from train.engine.forward import Forward
-from train.folder import ModelFolder
-from train.images import inputs, report
+from train.engine.models import PerExample
+from train.images import evaluation, inputs, report
 from train.images.augment import Augment
 from train.images.cache import TrunkCache, cache_splits
 from train.images.embeddings import find_recrops, strays
@@ -21,24 +20,28 @@ from train.images.inputs import Decoded
 from train.images.model import build_parts
 from train.images.settings import FEWEST_NORMALIZED, PhotoSettings
 from train.images.splits import open_splits
-from train.task import Scored
+from train.images.viewed import Viewed
+from train.runs import classifiers
+from train.runs.datasets import Dataset
+from train.runs.folder import ModelFolder
+from train.runs.task import Scored
 
 _SAMPLES = 16
 _SUSPECTS = 96
 
 
-class Job:
+class PhotoTraining:
     steps_per_call = 1
-    xla = None
+    xla: bool | None = None
 
-    def __init__(self, dataset: Dataset, settings: PhotoSettings) -> None:
-        self._settings, self._names = settings, dataset.details["labels"]
+    def __init__(self, dataset: Dataset[PhotoSchema], settings: PhotoSettings) -> None:
+        self._settings, self._names = settings, dataset.schema.labels
         self._splits = open_splits(dataset)
         self._strategy = tf.distribute.get_strategy()
         train = self._splits["train"]
         counts = np.bincount(train.labels, minlength=len(self._names))
-        self.loss = classification.create_loss(settings, self._names, counts)
-        self.metrics = {"accuracy": classification.accuracy}
+        self.loss = classifiers.create_loss(settings, self._names, counts)
+        self.metrics: Mapping[str, PerExample] = {"accuracy": classifiers.accuracy}
 
         apart = 1 if settings.sync_batch_norm else self._strategy.num_replicas_in_sync
         least = FEWEST_NORMALIZED * settings.accumulate * apart
@@ -76,10 +79,10 @@ class Job:
         train, known = self._splits["train"], self._sources["train"].embeddings()
         forward = Forward(self.model, self._strategy)
 
-        def view(split: str, numbers: np.ndarray) -> report.Viewed:
+        def view(split: str, numbers: np.ndarray) -> Viewed:
             blocks = forward(self._sources[split].in_order(numbers))
             logits = np.concatenate([logits for logits, _, _ in blocks])
-            return report.Viewed.of(self._splits[split], numbers, logits)
+            return Viewed.of(self._splits[split], numbers, logits)
 
         held_out, recrops = {}, {}
         for name in ("validation", "test"):
@@ -87,14 +90,13 @@ class Job:
             held_out[name] = view(name, np.arange(len(split)))
             recrops[name] = find_recrops(train, known, split, self._sources[name].embeddings())
         validation = held_out["validation"].without(recrops["validation"])
-        calibration = classification.calibration(validation.logits, validation.labels)
+        calibration = classifiers.calibration(validation.logits, validation.labels)
         folder.save_model(self._parts.whole(calibration))
 
         held_out = {name: own.scaled(calibration.scale) for name, own in held_out.items()}
         suspects = view("train", strays(known, train.labels, _SUSPECTS)).scaled(calibration.scale)
-        report.write_predictions(folder, self._names, held_out, train, recrops)
         seen = report.Training(train, suspects, *self._sample_batch())
-        return report.score_and_report(folder, self._names, held_out, recrops, seen)
+        return evaluation.score_run(folder, held_out, recrops, seen)
 
     def _sample_batch(self) -> tuple[np.ndarray, np.ndarray]:
         """Training photos as the model sees them."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from beam_jobs.common import page
-from train.folder import HISTORY, ModelFolder
 from train.report import charts
-from train.task import Scores
+from train.runs.folder import HISTORY, ModelFolder
+from train.scoring.outcomes import Scores
 
 
 def render(
@@ -15,13 +15,12 @@ def render(
     """The last of `scores` is the headline. For a classifier, pass `classes=by_class(...)`."""
     record = folder.record()
     assert record is not None
-    history = folder.path / HISTORY
     return page.render(
         [package, __name__],
         template,
         title=f"Model trained on {record.dataset}",
         scores=scores,
         settings=record.settings,
-        curves=charts.training_curves(history.read_bytes()) if history.exists() else {},
+        curves=charts.training_curves(folder.read(HISTORY)) if folder.has(HISTORY) else {},
         **{"classes": None} | values,
     )

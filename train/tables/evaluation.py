@@ -8,12 +8,13 @@ import numpy as np
 from beam_jobs.common.errors import UserError
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables.schema import Schema
-from train import classification
-from train.datasets import Dataset
-from train.folder import ModelFolder
+from train.runs.datasets import Dataset
+from train.runs.folder import ModelFolder
+from train.runs.task import Scored
+from train.scoring.outcomes import Outcomes, Scores
+from train.scoring.scores import score
 from train.tables import inputs, report
 from train.tables.model import Predictor, target_scale
-from train.task import Scored, Scores
 
 Block = tuple[Mapping[str, Any], Any]  # Columns and targets.
 
@@ -26,11 +27,12 @@ def score_splits(
     folder: ModelFolder, predictor: Predictor, dataset: Dataset, splits: Sequence[str]
 ) -> Scored:
     """The report explains the last split."""
-    scores = {}
+    outcomes, scores = {}, {}
     for split in splits:
         results = _run(predictor, inputs.read_split(dataset, predictor.schema, split))
-        scores[split] = _score(predictor.schema, results)
-    return Scored(scores, report.render(folder, predictor, scores, results))
+        outcomes[split] = _outcomes(predictor.schema, results)
+        scores[split] = _score(predictor.schema, outcomes[split], split)
+    return Scored(outcomes, scores, report.render(folder, predictor, scores, results))
 
 
 def score_input(folder: ModelFolder, input: str, options: ReadOptions | None = None) -> Scored:
@@ -54,10 +56,11 @@ def score_input(folder: ModelFolder, input: str, options: ReadOptions | None = N
             raise UserError(f"{input} has no row that can be scored.{first_reason}")
 
     results = _run(predictor, usable_blocks())
-    scores = {"input": _score(predictor.schema, results) | {"rows_left_out": left_out}}
+    outcomes = _outcomes(predictor.schema, results)
+    scores = {"input": _score(predictor.schema, outcomes, "input") | {"rows_left_out": left_out}}
     if left_out:
         print(f"Rows left out because they cannot be scored: {left_out:,}.{first_reason}")
-    return Scored(scores, report.render(folder, predictor, scores, results))
+    return Scored({"input": outcomes}, scores, report.render(folder, predictor, scores, results))
 
 
 def _run(predictor: Predictor, blocks: Iterable[Block]) -> report.Results:
@@ -79,18 +82,16 @@ def _run(predictor: Predictor, blocks: Iterable[Block]) -> report.Results:
     )
 
 
-def _score(schema: Schema, results: report.Results) -> Scores:
-    outputs, targets = results.outputs, results.targets
-    if schema.task == "classification":
-        commonest = schema.class_names.index(schema.target_column.vocabulary[0])
-        constant = float(np.mean(targets == commonest))
-        return classification.score(outputs, targets) | {"constant_guess_accuracy": constant}
-    mean, deviation = target_scale(schema)
-    errors = np.float64(outputs) - targets
-    return {
-        "count": len(targets),
-        "loss": float(np.mean((errors / deviation) ** 2)),
-        "rmse": float(np.sqrt(np.mean(errors**2))),
-        "mae": float(np.mean(np.abs(errors))),
-        "constant_guess_rmse": float(np.sqrt(np.mean((np.float64(targets) - mean) ** 2))),
-    }
+def _outcomes(schema: Schema, results: report.Results) -> Outcomes:
+    if schema.class_names:
+        constant = np.equal(schema.class_names, schema.target_column.vocabulary[0]).astype(float)
+    else:
+        constant = np.array(schema.target_column.mean)
+    return Outcomes(results.targets, results.outputs, np.arange(len(results.targets)), constant)
+
+
+def _score(schema: Schema, outcomes: Outcomes, split: str) -> Scores:
+    scores = score(outcomes, schema.split.sentence if split == "test" else "")
+    if not schema.class_names:
+        scores["loss"] = (scores["rmse"] / target_scale(schema)[1]) ** 2
+    return scores

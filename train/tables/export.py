@@ -10,7 +10,7 @@ from scipy import special
 
 from beam_jobs.tables.schema import Column, Schema
 from train import exporting
-from train.folder import ModelFolder
+from train.runs.folder import ModelFolder
 from train.tables import encoding
 from train.tables.model import Predictor, target_scale
 

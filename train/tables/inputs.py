@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from beam_jobs.tables.schema import Column, Schema
-from train.datasets import Dataset
 from train.engine import Part, shards
 from train.engine.feed import untraced
-from train.settings import Settings
+from train.runs.datasets import Dataset
+from train.runs.records import read_records
+from train.runs.settings import Settings
 from train.tables.encoding import input_dtype
 
 Prepare = Callable[[dict[str, tf.Tensor], tf.Tensor], tuple[Any, tf.Tensor]]
@@ -20,7 +21,6 @@ Prepare = Callable[[dict[str, tf.Tensor], tf.Tensor], tuple[Any, tf.Tensor]]
 BLOCK_CELLS = 100_000
 SHUFFLE_CELLS = 1_000_000
 HELD_CELLS = 8_000_000
-READ_BYTES = 256 << 10
 
 
 def parse(records: tf.Tensor, schema: Schema) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
@@ -56,7 +56,7 @@ def block_rows(schema: Schema) -> int:
 
 def read_split(dataset: Dataset, schema: Schema, split: str) -> tf.data.Dataset:
     """Blocks of `parse`d rows, in the stored order."""
-    records = tf.data.TFRecordDataset(list(dataset.shards[split]), buffer_size=READ_BYTES)
+    records = read_records(list(dataset.shards[split]))
     return records.batch(block_rows(schema)).map(untraced(lambda block: parse(block, schema)))
 
 
@@ -74,7 +74,7 @@ class Streamed:
     def batches(self, part: Part) -> tf.data.Dataset:
         schema, batch_size = self._schema, self._settings.batch_size
         blocks = shards.read_epoch(
-            lambda index: tf.data.TFRecordDataset(self._paths[index], buffer_size=READ_BYTES),
+            lambda index: read_records([self._paths[index]]),
             self._counts,
             part,
             batch_size=batch_size,

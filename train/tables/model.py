@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras import ops
 
 from beam_jobs.tables.schema import Schema
-from train.folder import ModelFolder
+from train.runs.folder import ModelFolder
 from train.tables import encoding
 
 Arrays = Mapping[str, np.ndarray]
@@ -65,9 +65,8 @@ class Predictor:
         self._core = _traced(self.core)
 
     @classmethod
-    def load(cls, folder: ModelFolder) -> "Predictor":
-        schema = Schema.from_json(folder.trained().details)
-        return cls(folder.load_model(), schema)
+    def load(cls, folder: ModelFolder[Schema]) -> "Predictor":
+        return cls(folder.load_model(), folder.trained().schema)
 
     def __call__(self, columns: Mapping[str, Any]) -> np.ndarray:
         return self.outputs(self.arrays(columns))

@@ -12,10 +12,10 @@ from keras import layers, ops
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.tables.schema import Column, Schema
+from train.runs.imports import import_own
 from train.tables import encoding
 from train.tables.encoding import Tensors
 from train.tables.settings import TableSettings
-from train.task import import_own
 
 MAX_SHRINKAGE = 50
 

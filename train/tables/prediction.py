@@ -1,52 +1,40 @@
-"""Streams rows through a model into a CSV file."""
+"""A table model's answers for files, as blocks of columns."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from etils import epath
 from scipy import special
 
-from beam_jobs.common.csv_writer import write_columns, write_rows
-from beam_jobs.common.errors import UserError
-from beam_jobs.common.files import replacing
-from beam_jobs.common.progress import meter
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables.new_rows import Rows, RowStream
 from beam_jobs.tables.schema import Schema
 from beam_jobs.tables.sources.discover import find_tables
-from train.folder import ModelFolder
-from train.output import predictions_path, real_path
+from train.runs.folder import ModelFolder
+from train.runs.task import Predictions
 from train.tables.model import Predictor
 
 
-def predict(
-    folder: ModelFolder, inputs: Sequence[str], output: str, options: ReadOptions | None = None
-) -> None:
-    schema = Schema.from_json(folder.trained().details)
-    stream = RowStream(inputs, schema, options)
-    path = _safe_output(output, inputs)
-    predictor = Predictor(folder.load_model(), schema)
-    added = ["prediction", *["confidence"] * bool(schema.class_names), "error"]
-    count = failed = 0
-    with replacing(path) as file, meter("Predicting", None, "rows") as bar:
-        write_rows(file, _header(stream.names, added), [])
-        for rows in stream:
-            blank = pa.repeat("", len(rows))
+class RowPredictor:
+    def __init__(self, folder: ModelFolder[Schema]) -> None:
+        self._predictor = Predictor.load(folder)
+
+    def predict(self, inputs: Sequence[str], options: ReadOptions) -> Predictions:
+        """The input's own columns come first."""
+        schema = self._predictor.schema
+        stream = RowStream(inputs, schema, options)
+        added = ["prediction", *["confidence"] * bool(schema.class_names), "error"]
+        columns = _header(stream.names, added)
+
+        def block(rows: Rows) -> pa.RecordBatch:
+            blank = pa.nulls(len(rows), pa.string())
             own = [rows.cells.get(name, blank) for name in stream.names]
-            write_columns(file, [*own, *_answers(predictor, rows)])
-            count, failed = count + len(rows), failed + len(rows.errors)
-            bar.update(len(rows))
-    aside = " The `error` column says why the rest have none." * bool(failed)
-    print(f"Predicted {count - failed:,} of {count:,} rows.{aside}\nPredictions: {path}")
+            return pa.record_batch([*own, *_answers(self._predictor, rows)], columns)
 
-
-def _safe_output(output: str, inputs: Sequence[str]) -> epath.Path:
-    for folder, found in map(find_tables, inputs):
-        if any(real_path(f"{folder}/{file.name}") == real_path(output) for file in found):
-            raise UserError(f"{output} is one of the inputs. Choose another --output.")
-    return predictions_path(output)
+        listings = map(find_tables, inputs)
+        paths = [f"{folder}/{file.name}" for folder, found in listings for file in found]
+        return Predictions(columns, map(block, stream), paths)
 
 
 def _header(names: Sequence[str], added: Sequence[str]) -> list[str]:
@@ -58,7 +46,7 @@ def _header(names: Sequence[str], added: Sequence[str]) -> list[str]:
     return [*(free(name) if name in added else name for name in names), *added]
 
 
-def _answers(predictor: Predictor, rows: Rows) -> list[pa.StringArray]:
+def _answers(predictor: Predictor, rows: Rows) -> list[pa.Array]:
     if names := predictor.schema.class_names:
         # A block at a time, as there may be thousands of classes.
         blocks = predictor.output_blocks(predictor.arrays(rows.values))
@@ -67,8 +55,7 @@ def _answers(predictor: Predictor, rows: Rows) -> list[pa.StringArray]:
         answers = [pa.array(names).take(guesses), pa.array(confidence)]
     else:
         answers = [pa.array(predictor(rows.values))]
-    errors = np.full(len(rows), "", object)
-    errors[list(rows.errors)] = list(rows.errors.values())
-    usable = errors == ""
-    shown = [pc.if_else(usable, values.cast(pa.string()), "") for values in answers]
-    return [*shown, pa.array(errors, pa.string())]
+    reasons = np.full(len(rows), None, object)
+    reasons[list(rows.errors)] = list(rows.errors.values())
+    errors = pa.array(reasons, pa.string())
+    return [*(pc.if_else(errors.is_null(), values, None) for values in answers), errors]

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special
 
 from train import report
-from train.folder import ModelFolder
 from train.report import charts
 from train.report.classes import by_class
+from train.runs.folder import ModelFolder
+from train.scoring.outcomes import Scores
 from train.tables import encoding
 from train.tables.model import Arrays, Predictor
-from train.task import Scores
 
 SAMPLE_ROWS = 2000
 # Importance runs the model once for each column, so a wide table gets a smaller sample.

@@ -8,8 +8,8 @@ from beam_jobs.common.errors import UserError
 from beam_jobs.common.settings import setting
 from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.tables.schema import QUANTILE_COUNT, Schema
-from train.datasets import Dataset
-from train.settings import Settings, within
+from train.runs.datasets import Dataset
+from train.runs.settings import Settings, within
 
 # A small table needs more epochs to take enough steps, and a large one needs few.
 WANTED_EXAMPLES = 470_000
@@ -40,8 +40,8 @@ class TableSettings(Settings):
             raise UserError(f"--hidden takes widths such as 256,256, not {self.hidden!r}.")
         return [int(part) for part in parts]
 
-    def suited_to(self, dataset: Dataset) -> Self:
-        schema, rows = Schema.from_json(dataset.details), dataset.count("train")
+    def suited_to(self, dataset: Dataset[Schema]) -> Self:
+        schema, rows = dataset.schema, dataset.count("train")
         if empty := [split for split in SPLITS if not dataset.count(split)]:
             raise UserError(f"{dataset.name} has too few distinct rows: none is in {empty[0]}.")
         if not schema.features:

@@ -1,6 +1,6 @@
 """What the engine trains for a table, and the model that is saved afterwards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -8,22 +8,23 @@ import numpy as np
 import tensorflow as tf
 
 from beam_jobs.tables.schema import Schema
-from train import classification
-from train.datasets import Dataset
 from train.engine import devices, models
-from train.folder import ModelFolder
+from train.runs import classifiers
+from train.runs.datasets import Dataset
+from train.runs.folder import ModelFolder
+from train.runs.imports import import_own
+from train.runs.task import Scored
 from train.tables import encoding, evaluation, inputs, networks
 from train.tables.model import Predictor, assemble, target_scale
 from train.tables.settings import TableSettings
-from train.task import Scored, import_own
 
 
-class Job:
-    xla = True  # These steps are many small operations, which it fuses on a CPU too.
+class TableTraining:
+    xla: bool | None = True  # These steps are many small operations, which it fuses on a CPU too.
 
-    def __init__(self, dataset: Dataset, settings: TableSettings) -> None:
+    def __init__(self, dataset: Dataset[Schema], settings: TableSettings) -> None:
         self._dataset, self._settings = dataset, settings
-        self._schema = schema = Schema.from_json(dataset.details)
+        self._schema = schema = dataset.schema
         self._look_up = encoding.look_up(schema)
         is_linear = settings.model == "linear" and not settings.model_builder
         self._scale = encoding.scale(schema, self._look_up.output, linear=is_linear)
@@ -48,7 +49,7 @@ class Job:
         if schema.task == "classification":
             forward = tf.function(Ensemble(network), reduce_retracing=True, autograph=False)
             pairs = [(forward(features), labels) for features, labels in self.validation]
-            calibration = classification.calibration(*map(np.concatenate, zip(*pairs, strict=True)))
+            calibration = classifiers.calibration(*map(np.concatenate, zip(*pairs, strict=True)))
         model = assemble(schema, self._look_up, self._scale, network, calibration)
         folder.save_model(model)
         return evaluation.score_splits(
@@ -77,13 +78,13 @@ class Ensemble(keras.Layer):
         return outputs if training or len(outputs.shape) == 2 else tf.reduce_mean(outputs, 1)
 
 
-def _objective(schema: Schema, settings: TableSettings) -> tuple[Any, dict[str, Any]]:
+def _objective(schema: Schema, settings: TableSettings) -> tuple[Any, Mapping[str, Any]]:
     if schema.task == "classification":
         target = schema.target_column
         seen = dict(zip(target.vocabulary, target.counts, strict=True))
         counts = [seen.get(name, 0) for name in schema.class_names]
-        loss = classification.create_loss(settings, schema.class_names, counts)
-        return loss, {"accuracy": classification.accuracy}
+        loss = classifiers.create_loss(settings, schema.class_names, counts)
+        return loss, {"accuracy": classifiers.accuracy}
 
     def mae(labels: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         return tf.abs(outputs - labels) * target_scale(schema)[1]

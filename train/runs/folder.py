@@ -5,16 +5,16 @@ import dataclasses
 import json
 import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Generic
 
 from etils import epath
 
+from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
-from beam_jobs.common.files import is_remote, replacing
-from train.datasets import Kind
-from train.files import children
+from beam_jobs.dataset.manifest import SCHEMAS, Kind
+from train.runs.datasets import SchemaType
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 MODEL = "model.keras"
 METRICS = "metrics.json"
@@ -27,14 +27,14 @@ _WRITTEN = (RECORD, MODEL, METRICS, REPORT, FLAGS, HISTORY, CHECKPOINTS, PREDICT
 
 
 @dataclasses.dataclass(frozen=True)
-class Record:
+class Record(Generic[SchemaType]):
     """run.json: what was trained on what. With model.keras, it is all that prediction needs."""
 
     kind: Kind
     dataset: str
     data_dir: str
     fingerprint: str
-    details: dict[str, Any]  # The dataset's: class names and photo size, or the table's schema.
+    schema: SchemaType
     settings: dict[str, Any]
     outside_files: str
     finished: bool = False
@@ -42,26 +42,40 @@ class Record:
     format_version: int = FORMAT_VERSION
 
 
-class ModelFolder:
-    def __init__(self, path: str) -> None:
+def as_json(content: dict[str, Any]) -> str:
+    return json.dumps(content, indent=2) + "\n"
+
+
+class ModelFolder(Generic[SchemaType]):
+    def __init__(self, path: files.PathLike) -> None:
+        files.is_remote(path)  # Refuses any other kind of URL.
         self.path = epath.Path(path).expanduser()
 
-    def record(self) -> Record | None:
-        if not (self.path / RECORD).exists():
+    def has(self, name: str) -> bool:
+        return bool(files.stat_file(self.path / name)) or any(files.walk(self.path / name))
+
+    def read(self, name: str) -> bytes:
+        return files.read_bytes(self.path / name)
+
+    def record(self) -> Record[SchemaType] | None:
+        if not self.has(RECORD):
             return None
         try:
-            fields = json.loads((self.path / RECORD).read_text())
+            fields = json.loads(self.read(RECORD))
             if fields["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{self.path} was written by a later release. Upgrade to open it.")
-            return Record(**fields)
+            details = fields.pop("details")
+            details.pop("features", None)  # Version 1 kept a foreign dataset's keys there.
+            schema: Any = SCHEMAS[fields["kind"]].from_json(details)
+            return Record(schema=schema, **fields)
         except (ValueError, KeyError, TypeError):  # Another program's file of the same name.
             return None
 
-    def trained(self) -> Record:
+    def trained(self) -> Record[SchemaType]:
         record = self.record()
         if record is None:
             raise UserError(f"{self.path} is not a model folder. Give train.main's --model_dir.")
-        if not (self.path / MODEL).exists():
+        if not self.has(MODEL):
             raise UserError(
                 f"{self.path} has no {MODEL} yet. Finish the run with: "
                 f"python -m train.main --flagfile={self.path / FLAGS}"
@@ -72,13 +86,13 @@ class ModelFolder:
         """Whether the wanted run is here and finished. Fails if the folder holds anything else."""
         present = self.record()
         if present is None:
-            if taken := [name for name in _WRITTEN if (self.path / name).exists()]:
+            if taken := [name for name in _WRITTEN if self.has(name)]:
                 raise UserError(
                     f"{self.path} holds {taken[0]}, which no run of ours wrote. "
                     "Choose another --model_dir."
                 )
             return False
-        if not (self.path / MODEL).exists() and not children(self.path / CHECKPOINTS, "step-*"):
+        if not self.has(MODEL) and not self.has(CHECKPOINTS):
             return False  # That run failed before it had anything to lose.
         if differences := _differences(present, wanted):
             raise UserError(
@@ -86,14 +100,13 @@ class ModelFolder:
                 + "\n  ".join(differences)
                 + "\nChoose another --model_dir, or delete this one."
             )
-        whole = all((self.path / name).exists() for name in (MODEL, METRICS, REPORT))
+        whole = all(self.has(name) for name in (MODEL, METRICS, REPORT))
         return present.finished and whole and present.settings == wanted.settings
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
-            if not is_remote(str(self.path)):  # Buckets have no locks.
+            if not files.is_remote(self.path):  # Buckets have no locks.
                 import filelock
 
                 try:
@@ -103,18 +116,19 @@ class ModelFolder:
             yield
 
     def write(self, name: str, content: str | dict[str, Any]) -> None:
-        text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
-        with replacing(self.path / name) as file:
+        text = content if isinstance(content, str) else as_json(content)
+        with files.replacing(self.path / name) as file:
             file.write(text.encode(errors="backslashreplace"))
 
     def write_record(self, record: Record) -> None:
-        self.write(RECORD, dataclasses.asdict(record))
+        fields = {name: value for name, value in vars(record).items() if name != "schema"}
+        self.write(RECORD, fields | {"details": record.schema.to_json()})
 
     def save_model(self, model: Any) -> None:
         # Keras writes only to a local name that ends in .keras.
-        with tempfile.TemporaryDirectory() as local, replacing(self.path / MODEL) as file:
+        with tempfile.TemporaryDirectory() as local, files.replacing(self.path / MODEL) as file:
             model.save(f"{local}/{MODEL}")
-            file.write(epath.Path(local, MODEL).read_bytes())
+            file.write(files.read_bytes(f"{local}/{MODEL}"))
 
     def load_model(self) -> Any:
         """Keras's safe mode imports and runs nothing: own layers must be registered already."""

@@ -2,28 +2,31 @@
 
 import dataclasses
 import hashlib
-from typing import Any, Literal
+from typing import Generic, TypeVar
 
-from etils import epath
-
+from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
-from beam_jobs.dataset.manifest import dataset_path, read_manifest
+from beam_jobs.dataset.manifest import Kind, data_root, dataset_path, find_damage, read_manifest
 from beam_jobs.dataset.splits import SPLITS
-from train.files import children
+from beam_jobs.images.schema import PhotoSchema
+from beam_jobs.tables.schema import Schema
 
-Kind = Literal["images", "table"]
+SchemaType = TypeVar("SchemaType", bound=PhotoSchema | Schema)
 
+WORKED_CASE = "yoga_pose"
 FOREIGN_MAX_SIDE = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Dataset:
+class Dataset(Generic[SchemaType]):
     name: str
     data_dir: str
     kind: Kind
     fingerprint: str
     shards: dict[str, dict[str, int]]  # Split -> whole path of a shard -> records in it.
-    details: dict[str, Any]  # As in the manifest.
+    schema: SchemaType
+    # For a TFDS dataset that is not ours: what it calls its `image` and `label` features.
+    foreign_keys: dict[str, str] | None = None
 
     def count(self, split: str) -> int:
         return sum(self.shards.get(split, {}).values())
@@ -38,39 +41,30 @@ def check_unchanged(dataset: Dataset) -> None:
         )
 
 
-def data_root(data_dir: str | None) -> epath.Path:
-    return epath.Path(dataset_path(data_dir, "any")).parent.parent
-
-
-def open_dataset(data_dir: str | None, name: str) -> Dataset:
+def open_dataset(data_dir: files.PathLike | None, name: str) -> Dataset:
     root = data_root(data_dir)
-    path = epath.Path(dataset_path(str(root), name.partition(":")[0]))  # Ours have but one version.
+    path = dataset_path(root, name.partition(":")[0])  # Ours have but one version.
     if (manifest := read_manifest(path)) is None:
         return _open_foreign(root, name)
-    for file, size in manifest.files.items():
-        if ".tfrecord" in file and not (
-            (path / file).exists() and (path / file).stat().length == size
-        ):
-            raise UserError(f"{path / file} is missing or damaged. Ingest the data again.")
+    sizes = {name: size for name, size in manifest.files.items() if ".tfrecord" in name}
+    if damaged := find_damage(path, dataclasses.replace(manifest, files=sizes)):
+        raise UserError(f"{path}/{damaged} is missing or damaged. Ingest the data again.")
     shards = {
-        split: {str(path / file): count for file, count in files.items()}
-        for split, files in manifest.shards.items()
+        split: {f"{path}/{name}": count for name, count in own.items()}
+        for split, own in manifest.shards.items()
     }
-    return Dataset(
-        name, str(root), manifest.kind, manifest.fingerprint, shards, manifest.schema.to_json()
-    )
+    return Dataset(name, root, manifest.kind, manifest.fingerprint, shards, manifest.schema)
 
 
-def is_prepared(data_dir: str | None, name: str) -> bool:
-    below = children(data_root(data_dir) / name.partition(":")[0])
-    # Versions lie there, or a level further down if the dataset has configs.
-    versions = [*below, *(version for config in below for version in children(config))]
-    return any(children(version, "dataset_info.json") for version in versions)
+def exists(root: str, name: str) -> bool:
+    below = files.walk(f"{root}/{name.partition(':')[0]}")
+    return any(file.name.endswith("/dataset_info.json") for file in below)
 
 
-def _open_foreign(root: epath.Path, name: str) -> Dataset:
-    if not is_prepared(str(root), name):
-        present = [path.name for path in children(root)]
+def _open_foreign(root: str, name: str) -> Dataset[PhotoSchema]:
+    if not exists(root, name):
+        infos = (file.name for file in files.walk(root) if file.name.endswith("/dataset_info.json"))
+        present = sorted({info.partition("/")[0] for info in infos})
         raise UserError(
             f"There is no dataset {name!r} in {root}"
             + (f", which holds {', '.join(present[:10])}. " if present else ". ")
@@ -80,7 +74,7 @@ def _open_foreign(root: epath.Path, name: str) -> Dataset:
 
     try:
         # From the stored files alone, so that none of the dataset's code runs.
-        info = tfds.core.read_only_builder.builder_from_files(name, data_dir=str(root)).info
+        info = tfds.core.read_only_builder.builder_from_files(name, data_dir=root).info
     except tfds.core.DatasetNotFoundError as error:
         raise UserError(str(error)) from error
 
@@ -99,10 +93,7 @@ def _open_foreign(root: epath.Path, name: str) -> Dataset:
         for split in SPLITS
         if (own := info.splits.get(split))
     }
-    details = {
-        "labels": info.features[label].names,
-        "max_side": FOREIGN_MAX_SIDE,
-        "features": {"image": image, "label": label},
-    }
+    schema = PhotoSchema(info.features[label].names, FOREIGN_MAX_SIDE)
     fingerprint = hashlib.sha256(info.as_json.encode()).hexdigest()
-    return Dataset(name, str(root), "images", fingerprint, shards, details)
+    keys = {"image": image, "label": label}
+    return Dataset(name, root, "images", fingerprint, shards, schema, keys)

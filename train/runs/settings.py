@@ -4,11 +4,23 @@ import dataclasses
 from typing import Any, Self
 
 from beam_jobs.common.settings import setting
-from train.datasets import Dataset
+from train.runs.datasets import Dataset
 
 
 def within(value: float, low: int, high: int) -> int:
     return min(high, max(low, round(value)))
+
+
+@dataclasses.dataclass(frozen=True)
+class RunOptions:
+    """These may change between the parts of a run."""
+
+    replicas: int = setting(
+        None, "How many GPUs to use or, with none, logical CPU devices. Default: all.", low=1
+    )
+    checkpoint_seconds: float = setting(
+        120.0, "The longest time between checkpoints. Each epoch has one too."
+    )
 
 
 @dataclasses.dataclass(frozen=True)

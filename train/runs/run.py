@@ -6,50 +6,52 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
-from train import folder as names
-from train.datasets import Dataset, check_unchanged
-from train.folder import ModelFolder, Record
-from train.quiet import import_tensorflow
-from train.settings import Settings
-from train.task import Job, import_own, print_scores, task_module
+from train.runs import folder as names
+from train.runs.datasets import Dataset, check_unchanged
+from train.runs.folder import ModelFolder, Record
+from train.runs.imports import import_own, import_tensorflow
+from train.runs.settings import RunOptions, Settings
+from train.runs.task import Task
 
 
 def run(
+    task: Task,
     dataset: Dataset,
     settings: Settings,
     folder: ModelFolder,
-    *,
-    replicas: int | None = None,
-    checkpoint_seconds: float = 120.0,
+    options: RunOptions | None = None,
     data_flags: Sequence[str] = (),
 ) -> None:
     """Trains, or goes on training, unless that is done. `data_flags` go into flags.cfg."""
+    from train.scoring.summary import summarize
+
     settings = settings.suited_to(dataset)
     record = Record(
         dataset.kind,
         dataset.name,
         dataset.data_dir,
         dataset.fingerprint,
-        dataset.details,
+        dataset.schema,
         dataclasses.asdict(settings),
         settings.outside_files(),
     )
     if folder.is_done(record):
         print(f"{folder.path} is already trained. Raise --epochs to train further.")
-    elif not _train(dataset, settings, folder, record, replicas, checkpoint_seconds, data_flags):
+    elif not _train(task, dataset, settings, folder, record, options or RunOptions(), data_flags):
         return
-    print_scores(json.loads((folder.path / names.METRICS).read_text()))
+    print(summarize(json.loads(folder.read(names.METRICS))))
     print(f"Report: {folder.path / names.REPORT}")
 
 
 def _train(
+    task: Task,
     dataset: Dataset,
     settings: Settings,
     folder: ModelFolder,
     record: Record,
-    replicas: int | None,
-    checkpoint_seconds: float,
+    options: RunOptions,
     data_flags: Sequence[str],
 ) -> bool:
     """Returns whether this process is the chief, which alone writes."""
@@ -59,50 +61,50 @@ def _train(
 
     from train.engine import History, ProgressBar, Trainer, devices, optimizers
 
-    strategy = devices.create_strategy(replicas)
+    strategy = devices.create_strategy(options.replicas)
     chief = devices.worker_place(strategy)[0] == 0
     if settings.loss:
-        import_own(settings.loss, "loss")  # Fails before the job does any slow work.
+        import_own(settings.loss, "loss")  # Fails before the task does any slow work.
     keras.utils.set_random_seed(settings.seed)
     with folder.locked() if chief else contextlib.nullcontext(), _explaining_failures(tf.errors):
         folder.is_done(record)  # Again, as another run may have taken the folder before the lock.
         with strategy.scope():
-            job: Job = task_module(dataset.kind, "training").Job(dataset, settings)
-            total_steps = settings.epochs * job.steps_per_epoch
+            training = task.training(dataset, settings)
+            total_steps = settings.epochs * training.steps_per_epoch
             optimizer = optimizers.create_optimizer(
                 settings.optimizer,
                 optimizers.create_schedule(settings.schedule, settings.learning_rate, total_steps),
-                job.model.trainable_variables,
+                training.model.trainable_variables,
                 weight_decay=settings.weight_decay,
                 clip_norm=settings.clip_norm,
             )
             trainer = Trainer(
-                job.model,
-                job.loss,
+                training.model,
+                training.loss,
                 optimizer,
-                job.metrics,
+                training.metrics,
                 batch_size=settings.batch_size,
-                steps_per_call=job.steps_per_call,
+                steps_per_call=training.steps_per_call,
                 accumulate=settings.accumulate,
                 average_decay=settings.average_decay,
-                xla=job.xla,
+                xla=training.xla,
                 seed=settings.seed,
             )
         if chief:
             folder.write_record(record)
             folder.write(names.FLAGS, _flagfile(record, folder, data_flags))
         trainer.train(
-            job.batches,
+            training.batches,
             settings.epochs,
-            validation=job.validation,
+            validation=training.validation,
             patience=settings.patience,
-            hooks=[History(folder.path, job.metrics), ProgressBar(total_steps)],
+            hooks=[History(folder.path, training.metrics), ProgressBar(total_steps)],
             checkpoint_dir=folder.path / names.CHECKPOINTS,
-            checkpoint_seconds=checkpoint_seconds,
+            checkpoint_seconds=options.checkpoint_seconds,
         )
         if chief:
             check_unchanged(dataset)
-            scored = job.finish(folder)
+            scored = training.finish(folder)
             check_unchanged(dataset)
             folder.write(names.METRICS, scored.scores)
             folder.write(names.REPORT, scored.report)
@@ -129,7 +131,7 @@ def _explaining_failures(errors: Any) -> Iterator[None]:
 
 def _flagfile(record: Record, folder: ModelFolder, data_flags: Sequence[str]) -> str:
     places = {
-        "model_dir": folder.path.resolve(),
+        "model_dir": files.real_path(folder.path),
         "data_dir": record.data_dir,
         "dataset": record.dataset,
     }

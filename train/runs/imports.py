@@ -1,4 +1,4 @@
-"""Keeps out the remarks that TensorFlow and the converters make from C++, past every setting."""
+"""Imports TensorFlow without the remarks that it prints from C++, and the user's own code."""
 
 import atexit
 import contextlib
@@ -6,9 +6,13 @@ import gc
 import io
 import logging
 import os
+import pkgutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from beam_jobs.common.errors import UserError
 
 
 @contextlib.contextmanager
@@ -31,6 +35,7 @@ def import_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     # The import makes a million lasting objects, which the collector would walk again and again.
     gc.disable()
@@ -44,3 +49,12 @@ def import_tensorflow() -> None:
     atexit.register(gc.freeze)
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":
         tf.get_logger().setLevel(logging.ERROR)
+
+
+def import_own(path: str, flag: str) -> Any:
+    """The user's own module or function, from a flag such as --loss=my_code.focal."""
+    import_tensorflow()
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"Cannot import --{flag}={path}: {error}") from error

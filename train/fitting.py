@@ -1,0 +1,90 @@
+"""`train.fit`: from an input, or a prepared dataset, to a trained model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from beam_jobs.common import files
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.settings import as_arguments
+from beam_jobs.dataset.manifest import data_root
+from train.model import Model
+from train.runs import datasets, ingest, options
+from train.runs.folder import ModelFolder
+from train.runs.imports import import_tensorflow
+from train.runs.run import run
+from train.runs.settings import RunOptions, Settings
+from train.runs.task import Task
+from train.tasks import TASKS
+
+SETTINGS = [task.settings for task in TASKS.values()]
+INGEST_OPTIONS = [task.ingest_options for task in TASKS.values()]
+
+
+def fit(
+    input: Any = None,
+    *,
+    model_dir: files.PathLike,
+    dataset: str | None = None,
+    data_dir: files.PathLike | None = None,
+    **flags: Any,
+) -> Model:
+    """Ingests `input` unless that is done, trains or resumes, and prints the scores.
+
+    Args:
+        input: Photos, or a table if `target` is given. If None, `dataset` is ready.
+        model_dir: Where the model goes.
+        dataset: The dataset's name. By default, one that replaces no other data.
+        data_dir: Where datasets are kept. By default, TFDS's folder.
+        **flags: Any other flag of `train.main`, such as `target="price"` or `epochs=3`.
+    """
+    given = options.checked(flags, [RunOptions, *SETTINGS, *INGEST_OPTIONS])
+    how, given = options.split_off(given, RunOptions)
+    folder: ModelFolder = ModelFolder(model_dir)
+    root = data_root(data_dir)
+    if input is None:
+        data, data_flags = _prepared(root, dataset, given), list[str]()
+    else:
+        data, data_flags = _ingested(files.absolute(input), root, dataset, given, folder)
+    task = TASKS[data.kind]
+    run(task, data, _settings(task, given), folder, RunOptions(**how), data_flags)
+    return Model(folder)
+
+
+def _settings(task: Task, given: Mapping[str, Any]) -> Settings:
+    own, rest = options.split_off(given, task.settings)
+    if foreign := [f"--{name}" for name in options.split_off(rest, task.ingest_options)[1]]:
+        raise UserError(f"This dataset holds {task.noun}. Drop {', '.join(foreign)}.")
+    return task.settings(**own)
+
+
+def _prepared(root: str, name: str | None, given: Mapping[str, Any]) -> datasets.Dataset:
+    name = name or datasets.WORKED_CASE
+    if name == datasets.WORKED_CASE and "target" not in given and not datasets.exists(root, name):
+        import tfds_yoga
+
+        tfds_yoga.YogaPose(data_dir=root).download_and_prepare()
+    dataset = datasets.open_dataset(root, name)
+    own_target = ("target", getattr(dataset.schema, "target", None))
+    for flag in options.fields_of(*INGEST_OPTIONS):
+        if flag in given and (flag, given[flag]) != own_target:
+            raise UserError(f"--{flag} changes how data is ingested, so it needs --input.")
+    return dataset
+
+
+def _ingested(
+    input: str, root: str, name: str | None, given: Mapping[str, Any], folder: ModelFolder
+) -> tuple[datasets.Dataset, list[str]]:
+    """The dataset, and the flags that build it."""
+    if files.is_inside(folder.path, input):
+        raise UserError("--model_dir lies inside --input, so it would be read as data. Move it.")
+    task = TASKS["table" if "target" in given else "images"]
+    _settings(task, given)
+    values = options.split_off(given, task.ingest_options)[0]
+    if values.get("labels"):
+        values["labels"] = files.absolute(values["labels"])
+    request = ingest.Request(task, input, task.ingest_options(**values), root, name)
+    present = folder.record()
+    name = ingest.ingest(
+        request, (lambda: None) if present and present.finished else import_tensorflow
+    )
+    return datasets.open_dataset(root, name), [f"--input={input}", *as_arguments(request.options)]

@@ -1,0 +1,57 @@
+"""The photo task."""
+
+from typing import TYPE_CHECKING
+
+from beam_jobs.images.schema import PhotoSchema
+from beam_jobs.options import PhotoOptions
+from train.images.settings import PhotoSettings, PredictOptions
+from train.runs.datasets import WORKED_CASE, Dataset
+from train.runs.folder import ModelFolder
+from train.runs.task import Predictor, Scored, Task, Training
+
+if TYPE_CHECKING:
+    from beam_jobs.ingest import Job
+
+
+class PhotoTask(Task[PhotoSchema]):
+    noun = "photos"
+    settings = PhotoSettings
+    ingest_options = evaluate_options = PhotoOptions
+    predict_options = PredictOptions
+
+    def dataset_name(self, input: str) -> str:
+        return WORKED_CASE
+
+    def ingest_job(self, input: str, options: PhotoOptions) -> "Job":
+        from beam_jobs.images.job import PhotoJob
+
+        return PhotoJob(input, options)
+
+    def training(self, dataset: Dataset[PhotoSchema], settings: PhotoSettings) -> Training:
+        from train.images.training import PhotoTraining
+
+        return PhotoTraining(dataset, settings)
+
+    def predictor(self, folder: ModelFolder[PhotoSchema]) -> Predictor:
+        from train.images.prediction import PhotoPredictor
+
+        return PhotoPredictor(folder)
+
+    def score_split(
+        self, folder: ModelFolder[PhotoSchema], dataset: Dataset[PhotoSchema], split: str
+    ) -> Scored:
+        from train.images.evaluation import score_split
+
+        return score_split(folder, dataset, split)
+
+    def score_input(
+        self, folder: ModelFolder[PhotoSchema], input: str, options: PhotoOptions
+    ) -> Scored:
+        from train.images.evaluation import score_input
+
+        return score_input(folder, input)
+
+    def export(self, folder: ModelFolder[PhotoSchema], format: str, output: str) -> None:
+        from train.images.export import export
+
+        export(folder, format, output)

@@ -1,0 +1,1 @@
+"""What a run is made of: settings, a dataset, a task and a model folder."""

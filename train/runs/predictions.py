@@ -1,0 +1,36 @@
+"""Blocks of predictions as a CSV file or a DataFrame."""
+
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from beam_jobs.common import files, outputs
+from beam_jobs.common.csv_writer import write_columns, write_rows
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.progress import meter
+from train.runs.task import Predictions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def write(predictions: Predictions, output: str, noun: str) -> None:
+    target = files.real_path(output)
+    if files.stat_file(target) and target in map(files.real_path, predictions.paths):
+        raise UserError(f"{output} is one of the inputs. Choose another --output.")
+    count = answered = 0
+    with outputs.writing(target) as file, meter("Predicting", predictions.total, noun) as bar:
+        write_rows(file, predictions.columns, [])
+        for block in predictions.blocks:
+            write_columns(file, (cells.cast(pa.string()).fill_null("") for cells in block.columns))
+            count, answered = count + len(block), answered + block["error"].null_count
+            bar.update(len(block))
+    aside = " The `error` column says why the rest have none." * (answered < count)
+    print(f"Predicted {answered:,} of {count:,} {noun}.{aside}", *predictions.remarks, sep="\n")
+    print(f"Predictions: {target}")
+
+
+def as_frame(predictions: Predictions) -> "pd.DataFrame":
+    blocks = [pa.table(block) for block in predictions.blocks]
+    empty = pa.table(dict.fromkeys(predictions.columns, pa.array([], pa.string())))
+    return pa.concat_tables(blocks or [empty], promote_options="permissive").to_pandas()

@@ -1,0 +1,104 @@
+"""What photos and tables each provide. Imports nothing slow."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol
+
+from train.runs.datasets import Dataset, SchemaType
+from train.runs.folder import ModelFolder
+from train.runs.settings import Settings
+
+if TYPE_CHECKING:
+    import keras
+    import pyarrow as pa
+    import tensorflow as tf
+
+    from beam_jobs.ingest import Job
+    from train.engine import Part
+    from train.scoring.outcomes import Outcomes, Scores
+
+
+@dataclasses.dataclass(frozen=True)
+class Scored:
+    """A model's results, by split. The last split is the headline."""
+
+    outcomes: Mapping[str, "Outcomes"]
+    scores: dict[str, "Scores"]
+    report: str
+    findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # For run.json.
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictions:
+    """A row for each example, as the command, the Python API and the endpoint all give it."""
+
+    columns: list[str]  # One of them is `error`.
+    # They have those columns, as text, numbers or booleans. An empty cell is null.
+    blocks: Iterator["pa.RecordBatch"]
+    paths: Sequence[str]  # The files that are read.
+    total: int | None = None  # How many rows there will be, if that is known.
+    # Lines for the terminal. They are complete once `blocks` is used up.
+    remarks: list[str] = dataclasses.field(default_factory=list)
+
+
+class Training(Protocol):
+    """What the engine trains. It is made in the strategy's scope."""
+
+    model: "keras.Model"  # The part that trains. It gets what `batches` gives.
+    loss: Callable[[Any, Any], Any]
+    metrics: Mapping[str, Callable[[Any, Any], Any]]
+    steps_per_epoch: int
+    steps_per_call: int
+    xla: bool | None
+
+    @property
+    def validation(self) -> "tf.data.Dataset | Callable[[], tf.data.Dataset]": ...
+
+    def batches(self, part: "Part") -> "tf.data.Dataset": ...
+
+    def finish(self, folder: ModelFolder) -> Scored:
+        """On the chief, once `model` has its best weights: saves the whole model and scores it."""
+
+
+class Predictor(Protocol):
+    """A loaded model. It is kept, so whatever is slow belongs in its constructor."""
+
+    def predict(self, inputs: Sequence[str], options: Any) -> Predictions:
+        """`inputs` are files, folders or globs. It prints nothing, and shows no progress."""
+
+
+class Task(abc.ABC, Generic[SchemaType]):
+    """The methods import what they need, and are called once TensorFlow has been imported."""
+
+    noun: ClassVar[str]  # What an example is called, in the plural.
+    # Each field of these dataclasses is a flag.
+    settings: ClassVar[type[Settings]]
+    ingest_options: ClassVar[type]
+    predict_options: ClassVar[type]
+    evaluate_options: ClassVar[type]
+
+    @abc.abstractmethod
+    def dataset_name(self, input: str) -> str:
+        """The name that this input's dataset gets, unless other data has it."""
+
+    @abc.abstractmethod
+    def ingest_job(self, input: str, options: Any) -> "Job":
+        """Called in a process of its own, without TensorFlow."""
+
+    @abc.abstractmethod
+    def training(self, dataset: Dataset[SchemaType], settings: Any) -> Training: ...
+
+    @abc.abstractmethod
+    def predictor(self, folder: ModelFolder[SchemaType]) -> Predictor: ...
+
+    @abc.abstractmethod
+    def score_split(
+        self, folder: ModelFolder[SchemaType], dataset: Dataset[SchemaType], split: str
+    ) -> Scored: ...
+
+    @abc.abstractmethod
+    def score_input(self, folder: ModelFolder[SchemaType], input: str, options: Any) -> Scored: ...
+
+    @abc.abstractmethod
+    def export(self, folder: ModelFolder[SchemaType], format: str, output: str) -> None: ...

@@ -1,0 +1,1 @@
+"""Scores, intervals and comparisons, for both tasks. Needs neither TensorFlow nor HTML."""

@@ -1,0 +1,43 @@
+"""The measures that can be a headline, and so have an interval and a constant guess."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from train.scoring.outcomes import Outcomes
+
+
+@dataclasses.dataclass(frozen=True)
+class Measure:
+    """It comes in two steps, since an interval repeats only the second, on subsets."""
+
+    key: str  # In metrics.json.
+    name: str  # In a sentence.
+    each: Callable[[Outcomes], np.ndarray]  # A value for each example.
+    combine: Callable[[np.ndarray, np.ndarray], float]  # Of the targets and those values.
+    is_share: bool  # From 0 to 1, and higher is better. Otherwise it is an error.
+    format: str
+
+    def __call__(self, outcomes: Outcomes) -> float:
+        return float(self.combine(outcomes.targets, self.each(outcomes)))
+
+    def show(self, value: float) -> str:
+        return format(value, self.format)
+
+
+def is_right(outcomes: Outcomes) -> np.ndarray:
+    return outcomes.outputs.argmax(1) == outcomes.targets
+
+
+def errors(outcomes: Outcomes) -> np.ndarray:
+    return outcomes.outputs.astype(np.float64) - outcomes.targets
+
+
+ACCURACY = Measure("accuracy", "accuracy", is_right, lambda _, right: right.mean(), True, ".1%")
+RMSE = Measure("rmse", "RMSE", errors, lambda _, gaps: np.sqrt(np.mean(gaps**2)), False, ".6g")
+MEASURES = {measure.key: measure for measure in (ACCURACY, RMSE)}
+
+
+def headline(outcomes: Outcomes) -> Measure:
+    return ACCURACY if outcomes.has_classes else RMSE

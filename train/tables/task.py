@@ -1,0 +1,68 @@
+"""The table task."""
+
+import os
+import re
+import zlib
+from typing import TYPE_CHECKING
+
+from etils import epath
+
+from beam_jobs.options import ReadOptions, TableOptions
+from beam_jobs.tables.schema import Schema
+from train.runs.datasets import Dataset
+from train.runs.folder import ModelFolder
+from train.runs.task import Predictor, Scored, Task, Training
+from train.tables.settings import TableSettings
+
+if TYPE_CHECKING:
+    from beam_jobs.ingest import Job
+
+
+class TableTask(Task[Schema]):
+    noun = "rows"
+    settings = TableSettings
+    ingest_options = TableOptions
+    predict_options = evaluate_options = ReadOptions
+
+    def dataset_name(self, input: str) -> str:
+        """ "data/Sales 2026.csv" gives "sales_2026"."""
+        for part in reversed(epath.Path(input).parts):
+            if not re.search(r"[*?]", part):
+                stem = re.sub(r"(\.(csv|tsv|txt|gz))+$", "", part.lower())
+                words = re.findall(r"[a-z0-9]+", stem)
+                if not stem.isascii():  # Names in another script must not all become one.
+                    words.append(f"{zlib.crc32(os.fsencode(stem)):08x}")
+                return "_".join(words if words and words[0][0].isalpha() else ["table", *words])
+        return "table"
+
+    def ingest_job(self, input: str, options: TableOptions) -> "Job":
+        from beam_jobs.tables.job import TableJob
+
+        return TableJob(input, options)
+
+    def training(self, dataset: Dataset[Schema], settings: TableSettings) -> Training:
+        from train.tables.training import TableTraining
+
+        return TableTraining(dataset, settings)
+
+    def predictor(self, folder: ModelFolder[Schema]) -> Predictor:
+        from train.tables.prediction import RowPredictor
+
+        return RowPredictor(folder)
+
+    def score_split(
+        self, folder: ModelFolder[Schema], dataset: Dataset[Schema], split: str
+    ) -> Scored:
+        from train.tables.evaluation import score_split
+
+        return score_split(folder, dataset, split)
+
+    def score_input(self, folder: ModelFolder[Schema], input: str, options: ReadOptions) -> Scored:
+        from train.tables.evaluation import score_input
+
+        return score_input(folder, input, options)
+
+    def export(self, folder: ModelFolder[Schema], format: str, output: str) -> None:
+        from train.tables.export import export
+
+        export(folder, format, output)
