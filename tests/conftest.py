@@ -1,6 +1,8 @@
 import os
 import sys
 
+import pytest
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
@@ -10,3 +12,14 @@ def pytest_collection_finish(session):
         from train.engine import create_strategy
 
         create_strategy(4)
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """An empty gs:// bucket on loopback, for this process and those that it starts."""
+    from tests.buckets.emulator import Bucket
+
+    emulated = Bucket()
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", emulated.endpoint)
+    yield emulated
+    emulated.close()

@@ -7,10 +7,12 @@ brackets in a name for a pattern, and builds a new client for each call.
 import contextlib
 import functools
 import io
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from apache_beam.io.gcp import gcsio
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_jobs.common.errors import UserError
 
@@ -52,7 +54,7 @@ class _Reader(io.RawIOBase):
 def sign_in_with(options: Any) -> None:
     """Takes the credentials that a job's Beam options name."""
     _options[:] = [options]
-    _client.cache_clear()
+    _connect.cache_clear()
 
 
 def open_to_read(path: str) -> BinaryIO:
@@ -105,12 +107,18 @@ def _parts(path: str) -> tuple[str, str]:
     return name, key
 
 
-@functools.cache
 def _client() -> Any:
+    return _connect(os.environ.get("STORAGE_EMULATOR_HOST"))
+
+
+@functools.cache
+def _connect(emulator: str | None) -> Any:
     if not gcsio.GCS_INSTALLED:
         raise UserError("Buckets need the gcp extra. In the project's folder: pip install '.[gcp]'")
     # Workers sign in by their machine's account. A driver's flags, such as --no_auth, may differ.
-    return gcsio.GcsIO(pipeline_options=_options[-1] if _options else None)
+    options = _options[-1] if _options else PipelineOptions([])
+    # Google's client goes to the emulator by itself, but Beam would still look for credentials.
+    return gcsio.GcsIO(gcsio.create_storage_client(options, not emulator), options)
 
 
 @contextlib.contextmanager
