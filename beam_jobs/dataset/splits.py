@@ -27,6 +27,7 @@ class SplitRule:
     sentence: str = ""
     # Tables: a stored column whose rows hang together, so that intervals count its values.
     groups: str = ""
+    column: str = ""  # Tables: the column of times or groups that rows were held out by.
 
 
 def split_named(name: str) -> str | None:
@@ -66,5 +67,5 @@ def check_classes_meet(train: Mapping[str, int], held_out: Mapping[str, int], sp
     own, other = max(pairs, key=lambda pair: difflib.SequenceMatcher(None, *pair).ratio())
     raise UserError(
         f"Most of your {split} split has classes that train lacks. Is its {own!r} the {other!r} of "
-        "train? Spell each class one way, or pass --split_by=random to mix the splits."
+        "train? Spell each class the same way in every split."
     )

@@ -24,7 +24,7 @@ def shares(column: Column, values: list[str], rows: int) -> np.ndarray:
 
 def distance(train: Column, other: Column, train_rows: int, other_rows: int) -> float:
     """The largest gap in the share of rows: below some number, of some value, or missing."""
-    if train.kind == "number":
+    if train.kind != "category":
         points = np.array(train.quantiles + other.quantiles)
         ours, theirs = (share_up_to(c, points) * (1 - c.missing_share) for c in (train, other))
     else:

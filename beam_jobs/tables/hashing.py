@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.tables.cells import BOOLEANS
+from beam_jobs.tables.schema import Schema
 from beam_jobs.tables.sources.layout import name_key
 
 _ONE_CASE = {form.encode(): forms[0].encode() for forms in BOOLEANS for form in forms}
@@ -44,6 +45,14 @@ def hash_rows(
         column = classes[name].take(columns[name]) if name in classes else columns[name]
         hashes = mix(hashes ^ _bits(column))
     return hashes
+
+
+def hash_content(
+    columns: Mapping[str, pa.Array], names: Sequence[str], schema: Schema
+) -> np.ndarray:
+    """`hash_rows` of stored values."""
+    classes = {schema.target: pa.array(schema.class_names)} if schema.class_names else {}
+    return hash_rows(columns, names, classes)
 
 
 def _bits(column: pa.Array) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What the job tells its user: a short summary, and report.html."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -14,7 +15,9 @@ from beam_jobs.dataset.rejected import load_parts
 from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.ingest import Results
 from beam_jobs.tables import drift
-from beam_jobs.tables.plan import Plan
+from beam_jobs.tables.infer.roles import FREE_TEXT
+from beam_jobs.tables.infer.times import as_date
+from beam_jobs.tables.plan import GROUP_NUMBER, Plan
 from beam_jobs.tables.schema import Column
 
 MAX_CHARTS = 300
@@ -47,7 +50,8 @@ class Outcome:
 
 def summary(outcome: Outcome) -> str:
     schema = outcome.plan.schema
-    numbers = sum(column.kind == "number" for column in schema.features)
+    kinds = collections.Counter(column.kind for column in schema.features)
+    dated = f", {kinds['date']:,} of dates" if kinds["date"] else ""
     classes = f", {len(schema.class_names):,} classes" if schema.class_names else ""
     splits = ", ".join(f"{count:,} {split}" for split, count in outcome.rows.items())
     notes = _notes(outcome)
@@ -56,8 +60,8 @@ def summary(outcome: Outcome) -> str:
     return "\n".join(
         [
             f"Stored {sum(outcome.rows.values()):,} of {outcome.plan.found:,} rows: {splits}.",
-            f"Target: {schema.target} ({schema.task}{classes}). Inputs: {numbers:,} numeric, "
-            f"{len(schema.features) - numbers:,} categorical.",
+            f"Target: {schema.target} ({schema.task}{classes}). "
+            f"Inputs: {kinds['number']:,} numeric, {kinds['category']:,} categorical{dated}.",
             *notes,
         ]
     )
@@ -83,6 +87,7 @@ def page(outcome: Outcome) -> str:
         left_out=outcome.plan.found - sum(outcome.rows.values()),
         notes=_notes(outcome),
         columns=columns,
+        as_date=as_date,
         rejected=list(itertools.islice(load_parts(outcome.results.rejected), 100)),
     )
 
@@ -92,32 +97,33 @@ def _few(names: Sequence[str]) -> str:
 
 
 def _notes(outcome: Outcome) -> list[str]:
-    plan, notes = outcome.plan, []
-    schema = plan.schema
+    plan, schema = outcome.plan, outcome.plan.schema
+    notes = [schema.split.sentence]
     if unusable := outcome.results.unusable:
         notes.append(f"Rows that cannot be used: {unusable:,}. See rejected.csv.")
     if shared := plan.found - outcome.results.stored() - unusable:
         notes.append(
-            f"Training rows left out because validation or test holds them too: {shared:,}. "
+            f"Rows left out because a held-out split of yours has them too: {shared:,}. "
             "See rejected.csv."
         )
     if not schema.features:
         notes.append("No column is left for a model to learn from.")
-    notes += [
-        f"{column.name} {column.excluded}, so the model will not use it. To put it back, pass "
-        f"--keep={shlex.quote(column.name)}"
-        for column in schema.columns
-        if column.excluded
-    ]
+    for column in (own for own in schema.columns if own.excluded not in ("", GROUP_NUMBER)):
+        advice = f" To put it back, pass --keep={shlex.quote(column.name)}"
+        notes.append(
+            f"{column.name} {column.excluded}, so the model will not use it."
+            + advice * (column.excluded != FREE_TEXT)
+        )
     if outcome.ignored:
         notes.append(f"Ignored, and not stored: {_few(outcome.ignored)}.")
-    if not plan.identity:
+    if schema.chance_repeats:
         notes.append("The columns have so few values that equal rows are taken as separate cases.")
     trained = next(c for c in outcome.statistics["train"] if c.name == schema.target)
     if absent := sorted(set(schema.class_names) - set(trained.vocabulary)):
         notes.append(f"Classes with no training row: {_few(absent)}.")
     pairs = zip(schema.columns, outcome.drifts, strict=True)
-    if drifting := [c.name for c, gaps in pairs if any(notable for _, notable in gaps.values())]:
+    drifting = [c.name for c, gaps in pairs if any(notable for _, notable in gaps.values())]
+    if drifting and not schema.split.column:  # Later rows and other entities are bound to differ.
         notes.append(f"Train differs from validation or test in: {_few(drifting)}.")
     return notes + plan.notes
 
@@ -137,7 +143,7 @@ def _chart(outcome: Outcome, index: int) -> dict[str, Any] | None:
             split: np.diff(drift.share_up_to(column, np.array([-np.inf, *edges[1:-1], np.inf])))
             for split, column in columns.items()
         }
-        labels = [f"{low:.6g}", f"{high:.6g}"]
+        labels = [as_date(end) if train.kind == "date" else f"{end:.6g}" for end in (low, high)]
     else:
         return None
     top = max(max(shares) for shares in bars.values())

@@ -7,6 +7,7 @@ into tiny pieces. So a large table is shuffled twice, each time into the square 
 import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +15,11 @@ import pyarrow as pa
 from beam_jobs.dataset.rejected import Rejected, RejectedPart, save_part
 from beam_jobs.tables import hashing
 from beam_jobs.tables.convert import convert
-from beam_jobs.tables.plan import Plan
+from beam_jobs.tables.ignored import read_ignored
+from beam_jobs.tables.plan import GROUP_NUMBER, Plan
 from beam_jobs.tables.sources.read import Block
 from beam_jobs.tables.sources.table import Part, map_blocks
+from beam_jobs.tables.splits import UNKNOWN
 
 HELD_BYTES = 32 << 20
 ONE_ROUND_BYTES = 4 << 30
@@ -26,9 +29,20 @@ EXTRAS = {
     "content": pa.uint64(),  # A hash of what it holds.
     "line": pa.int64(),
     "file": pa.int32(),
+    "split": pa.int8(),
 }
 
 Piece = tuple[int, bytes]  # A key, and some rows in Arrow's stream format.
+
+
+class _Typed(NamedTuple):
+    """The usable rows of a block."""
+
+    values: dict[str, pa.Array]
+    lines: np.ndarray
+    own: np.ndarray  # The user's split of each.
+    content: np.ndarray
+    rejected: list[RejectedPart]
 
 
 def rounds(input_bytes: int) -> int:
@@ -42,13 +56,16 @@ def read_pieces(
     size = 0
     rows_before = {part.place: 0 for part in parts}
     work = functools.partial(_type_block, plan=plan, scratch=scratch)
-    for part, columns, rejected in map_blocks(work, parts, threads):
-        yield from rejected
+    for part, typed in map_blocks(work, parts, threads):
+        yield from typed.rejected
         # Counting rows, not lines, gives the same order with or without titles and blank lines.
-        rows = rows_before[part.place] + np.arange(len(columns[0]))
-        rows_before[part.place] += len(rows)
-        order = pa.array(hashing.hash_places(part.place, rows))
-        held.append(pa.record_batch([order, *columns], _arrow_schema(plan)))
+        order = hashing.hash_places(part.place, rows_before[part.place] + np.arange(len(typed.own)))
+        rows_before[part.place] += len(order)
+        ranks = plan.splitter.ranks(typed.values, typed.content if plan.identity else order)
+        file = np.full(len(order), part.source.index, np.int32)
+        extras = order, typed.content, typed.lines, file, plan.splitter.assign(typed.own, ranks)
+        stored = [typed.values[column.name] for column in plan.schema.columns]
+        held.append(pa.record_batch([*map(pa.array, extras), *stored], _arrow_schema(plan)))
         size += held[-1].get_total_buffer_size()
         if size > HELD_BYTES:
             yield from _cut(pa.concat_batches(held), plan, coarse=rounds > 1)
@@ -71,25 +88,30 @@ def _arrow_schema(plan: Plan) -> pa.Schema:
     return pa.schema([*EXTRAS.items(), *own])
 
 
-def _type_block(
-    part: Part, block: Block, plan: Plan, scratch: str
-) -> tuple[Part, list[pa.Array], list[RejectedPart]]:
+def _type_block(part: Part, block: Block, plan: Plan, scratch: str) -> tuple[Part, _Typed]:
     source, schema, lines = part.source, plan.schema, block.lines
+    columns = [column for column in schema.columns if column.excluded != GROUP_NUMBER]
     # An int64 column may be missing only in rows that an earlier column has had rejected.
-    columns = sorted(schema.columns, key=lambda c: (c.name != schema.target, c.dtype == "int64"))
+    columns.sort(key=lambda column: (column.name != schema.target, column.dtype == "int64"))
     values = convert(block, source.places, columns, schema, plan.decimals[source.index])
+    values |= read_ignored(block, source.places, plan.ignored)
+    own = plan.splitter.own_splits(values, np.full(len(lines), source.index))
+    block.reject(own == UNKNOWN, f"is in no known split by its {plan.splitter.named_by}")
     rejected = []
     if block.errors:
         items = [Rejected(source.name, int(lines[r]), e) for r, e in sorted(block.errors.items())]
         rejected.append(save_part(scratch, (source.index, int(lines[0])), items, harmless=False))
-        usable = pa.array(block.usable())
-        values, lines = {n: v.filter(usable) for n, v in values.items()}, lines[block.usable()]
-    content = np.zeros(len(lines), np.uint64)
-    if plan.identity:
-        classes = {schema.target: pa.array(schema.class_names)} if schema.class_names else {}
-        content = hashing.hash_rows(values, plan.identity, classes)
-    extras = content, lines, np.full(len(lines), source.index, np.int32)
-    return part, [*map(pa.array, extras), *(values[c.name] for c in schema.columns)], rejected
+        usable = block.usable()
+        values, lines, own = (
+            {n: v.filter(usable) for n, v in values.items()},
+            lines[usable],
+            own[usable],
+        )
+    if len(columns) < len(schema.columns):
+        numbers = hashing.hash_rows(values, [plan.groups], {}) >> 12
+        values[schema.split.groups] = pa.array(numbers.astype(np.int64))
+    names = plan.identity or [column.name for column in columns if not column.excluded]
+    return part, _Typed(values, lines, own, hashing.hash_content(values, names, schema), rejected)
 
 
 def _cut(rows: pa.RecordBatch, plan: Plan, coarse: bool) -> Iterator[Piece]:
@@ -97,7 +119,8 @@ def _cut(rows: pa.RecordBatch, plan: Plan, coarse: bool) -> Iterator[Piece]:
         return
     # Copies need only meet when they may lie in different splits of the user's.
     keys = (
-        rows["content" if plan.identity and plan.own_splits else "order"].to_numpy() % plan.buckets
+        rows["content" if plan.identity and plan.splitter.own else "order"].to_numpy()
+        % plan.buckets
     )
     if coarse:
         # A run of buckets has as many keys, of which these rows use one. So no key is large.

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.tables import dates
 from beam_jobs.tables.plan import Plan
 from beam_jobs.tables.schema import MAX_VOCABULARY, QUANTILE_COUNT, Column
 
@@ -35,7 +36,7 @@ Tallies = dict[tuple[str, str], Tally]  # By split and column.
 
 
 def tally_column(values: pa.Array, column: Column, plan: Plan, bucket: int) -> Tally:
-    if column.kind != "number":
+    if column.kind == "category":
         labels = values
         if column.name == plan.schema.target:
             labels = pa.array(plan.schema.class_names).take(values)
@@ -48,7 +49,7 @@ def tally_column(values: pa.Array, column: Column, plan: Plan, bucket: int) -> T
         top = table.sort_by([("counts", "descending"), ("values", "ascending")])[:limit].to_pydict()
         counts = collections.Counter(dict(zip(top["values"], top["counts"], strict=True)))
         return Tally(len(values), counts=counts, missing=missing)
-    numbers = values.to_numpy()
+    numbers = dates.seconds(values) if column.kind == "date" else values.to_numpy()
     numbers = numbers[~np.isnan(numbers)]
     tally = Tally(len(values), missing=len(values) - len(numbers))
     if len(numbers):

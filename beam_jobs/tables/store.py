@@ -10,44 +10,40 @@ import pyarrow.compute as pc
 from beam_jobs.common import progress
 from beam_jobs.dataset.rejected import Rejected, RejectedPart, save_part
 from beam_jobs.dataset.shards import Shard, write_shard
-from beam_jobs.dataset.splits import SHARES, SPLITS
-from beam_jobs.tables import hashing
+from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.tables.encode import encode_records
 from beam_jobs.tables.plan import Plan
 from beam_jobs.tables.shuffle import EXTRAS, join
+from beam_jobs.tables.splits import SPARE, TRAIN, VALIDATION
 from beam_jobs.tables.statistics import Tallies, tally_column
 
 _ENCODED_BYTES = 2 << 20
-_TRAIN, _LEFT_OUT = 0, -1
+_LEFT_OUT = -1
 
 
 @dataclasses.dataclass
 class Stored:
     shards: list[Shard]
-    rejected: list[RejectedPart]  # Training rows that a split of the user's holds too.
+    rejected: list[RejectedPart]  # Rows that another split of the user's holds too.
     tallies: Tallies
 
 
 def store_bucket(group: tuple[int, Iterable[bytes]], plan: Plan, scratch: str) -> Stored:
     bucket, rows = group[0], join(group[1], plan)
-    order, content, lines, files = (rows[name].to_numpy() for name in EXTRAS)
-    own = np.full(max(plan.files) + 1, _TRAIN)
-    for index, (_, split) in plan.files.items():
-        own[index] = SPLITS.index(split) if split in plan.own_splits else _TRAIN
-    splits = own[files]
+    order, content, lines, files, splits = (rows[name].to_numpy() for name in EXTRAS)
+    splits, twins = _without_twins(splits, content, plan)
     stored = Stored([], [], {})
-    if plan.identity and plan.own_splits:
-        shared = []
-        for index in sorted(map(SPLITS.index, plan.own_splits), reverse=True):
-            held_out = pc.is_in(rows["content"], pa.array(content[splits == index]))
-            twins = np.flatnonzero((splits == _TRAIN) & held_out.to_numpy(zero_copy_only=False))
-            splits[twins] = _LEFT_OUT
-            reason = f"is also in the {SPLITS[index]} split"
-            places = zip(files[twins].tolist(), lines[twins].tolist(), strict=True)
-            shared += [Rejected(plan.files[file][0], line, reason) for file, line in places]
-        if shared:
-            stored.rejected.append(save_part(scratch, (bucket,), sorted(shared), harmless=True))
-    _carve(splits, hashing.as_share(hashing.mix(content if plan.identity else order)), plan)
+    if len(left_out := np.flatnonzero(splits == _LEFT_OUT)):
+        places = zip(
+            files[left_out].tolist(), lines[left_out].tolist(), twins[left_out], strict=True
+        )
+        items = [
+            Rejected(plan.files[file], line, f"is also in the {SPLITS[twin]} split")
+            for file, line, twin in places
+        ]
+        stored.rejected.append(
+            save_part(scratch, (len(plan.files), bucket), sorted(items), harmless=True)
+        )
 
     mixed = np.argsort(order)
     splits = splits[mixed]
@@ -62,20 +58,23 @@ def store_bucket(group: tuple[int, Iterable[bytes]], plan: Plan, scratch: str) -
     return stored
 
 
-def _carve(splits: np.ndarray, shares: np.ndarray, plan: Plan) -> None:
-    """Moves rows from train to the splits that the files do not bring."""
-    wanted = [split for split in ("test", "validation") if split not in plan.own_splits]
-    whole = sum(SHARES[split] for split in ("train", *wanted))
-    limit = 0.0
-    for split in wanted:
-        limit += SHARES[split] / whole
-        groups = np.unique(shares[splits == _TRAIN]) if plan.buckets == 1 else ()
-        cut = limit
-        if len(groups):  # In a handful of rows, luck must leave neither side empty.
-            spare = len(groups) - (len(wanted) - wanted.index(split))
-            taken = max(min(max(int(np.searchsorted(groups, limit)), 1), spare), 0)
-            cut = groups[taken]
-        splits[(splits == _TRAIN) & (shares < cut)] = SPLITS.index(split)
+def _without_twins(
+    splits: np.ndarray, content: np.ndarray, plan: Plan
+) -> tuple[np.ndarray, np.ndarray]:
+    """Leaves out a row that a later split of the user's holds too. Also gives that split."""
+    splits, twins = splits.copy(), np.zeros_like(splits)
+    own = sorted(map(SPLITS.index, plan.splitter.own), reverse=True)
+    had_validation = VALIDATION in own and VALIDATION in splits
+    for place, split in enumerate(own):
+        others = ~np.isin(splits, [*own[: place + 1], _LEFT_OUT])
+        if not plan.identity:  # Equal rows are then chance, unless a whole split is given twice.
+            others &= splits == VALIDATION
+            others &= np.array_equal(np.sort(content[others]), np.sort(content[splits == split]))
+        held = pc.is_in(pa.array(content), pa.array(content[splits == split]))
+        found = others & held.to_numpy(zero_copy_only=False)
+        splits[found], twins[found] = _LEFT_OUT, split
+    splits[splits == SPARE] = VALIDATION if had_validation and VALIDATION not in splits else TRAIN
+    return splits, twins
 
 
 def _records(rows: pa.RecordBatch) -> Iterator[tuple[bytes, int]]:

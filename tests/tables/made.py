@@ -1,5 +1,6 @@
 """Small tables, and the job run on them."""
 
+import collections
 import csv
 import dataclasses
 import io
@@ -79,3 +80,11 @@ def build(folder, files, target="price", beam_flags=(), **options):
     data_dir = str(folder / "data")
     ingest(str(folder / "in"), TableOptions(target, **options), "made", data_dir, beam_flags)
     return Built(Path(dataset_path(data_dir, "made")))
+
+
+def contents(rows):
+    return collections.Counter(repr(sorted(row.items())) for row in rows)
+
+
+def by_split(built):
+    return {split: contents(rows) for split, rows in built.splits.items()}

@@ -10,11 +10,8 @@ import pytest
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.options import TableOptions
-from beam_jobs.tables import plan, shuffle
-from beam_jobs.tables.infer import survey
-from beam_jobs.tables.sources import spans, table, text
 from tests.shared_data import SHARED, needs_shared_data
-from tests.tables.made import Built, as_csv, build, houses, ingest
+from tests.tables.made import Built, as_csv, build, by_split, contents, houses, ingest
 
 HOUSES = houses()
 
@@ -43,31 +40,6 @@ SAVED = {
     "trailing_delimiter": [HOUSES[0]] + [[*row, ""] for row in HOUSES[1:]],
     "missing_words": [[cell or ("NA", "?")[i % 2] for cell in r] for i, r in enumerate(HOUSES)],
 }
-
-
-@pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("clean"), HOUSES)
-
-
-@pytest.fixture
-def in_small_pieces(monkeypatch):
-    """A few thousand rows then take the paths of many millions."""
-    monkeypatch.setattr(text, "CHUNK_SIZE", 3000)
-    monkeypatch.setattr(table, "GROUP_BYTES", 20_000)
-    monkeypatch.setattr(spans, "SPAN_BYTES", 8_000)
-    monkeypatch.setattr(shuffle, "ONE_ROUND_BYTES", 50_000)
-    monkeypatch.setattr(survey, "SAMPLE_BYTES", 1)
-    monkeypatch.setattr(shuffle, "HELD_BYTES", 10_000)
-    monkeypatch.setattr(plan, "BUCKET_BYTES", 30_000)
-
-
-def contents(rows):
-    return collections.Counter(repr(sorted(row.items())) for row in rows)
-
-
-def by_split(built):
-    return {split: contents(rows) for split, rows in built.splits.items()}
 
 
 def test_values_and_train_statistics(clean):
@@ -196,58 +168,6 @@ def test_mistakes_are_named_and_publish_nothing(tmp_path, files, options, messag
     assert not (tmp_path / "data/made/1.0.0").exists()
 
 
-def test_ids_and_restated_targets_stay_out_of_the_model(tmp_path, capsys):
-    draw = random.Random(0)
-    prices = [draw.uniform(1, 99) for _ in range(80)]
-    rows = [
-        [f"r{i}", i, draw.randrange(10**6), np.log(p), p + draw.gauss(0, 2), p]
-        for i, p in enumerate(prices)
-    ]
-    sheet = [["key", "HouseId", "size", "log_price", "estimate", "price"], *rows, *rows]
-    assert [c.name for c in build(tmp_path, sheet).schema.features] == ["size", "estimate"]
-    assert "--keep=log_price" in capsys.readouterr().out
-    assert build(tmp_path, sheet, keep=("KEY",)).schema.features[0].name == "key"
-
-
-def test_repeated_rows_share_a_split_and_added_rows_move_none(tmp_path, clean):
-    built = build(tmp_path, [*HOUSES, *houses(seed=1)[1:], *HOUSES[1:], *HOUSES[1:]])
-    for split, rows in by_split(clean).items():
-        assert all(by_split(built)[split][row] == 3 for row in rows)
-
-
-def test_own_splits_are_kept_and_shared_rows_leave_train(tmp_path, in_small_pieces):
-    header, *rows = houses(3000)
-    rows = [[*row[:2], "x", row[3]] for row in rows]
-    files = {"Train/part.csv": [header, *rows[:2500]], "my_test_0.csv": [header, *rows[2480:]]}
-    built = build(tmp_path, files)
-    assert sorted(built.rejected) == [
-        ["Train/part.csv", str(line), "is also in the test split"] for line in range(2482, 2502)
-    ]
-    assert len(built.splits["test"]) == 520
-    assert 220 < len(built.splits["validation"]) < 330
-    assert set(contents(built.rows).values()) == {1}
-
-
-@pytest.mark.parametrize("own_splits", [False, True])
-@pytest.mark.parametrize("columns", [2, 30])
-def test_chance_repeats_are_separate_cases(tmp_path, own_splits, columns):
-    draw = random.Random(0)
-    kinds = [[draw.randrange(2) for _ in range(columns + 1)] for _ in range(8)]
-    header, rows = [*(f"x{i}" for i in range(columns)), "price"], draw.choices(kinds, k=1000)
-    files = {"train.csv": [header, *rows[:900]], "test.csv": [header, *rows[900:]]}
-    built = build(tmp_path, files if own_splits else [header, *rows])
-    assert len(built.rows) == 1000
-    for split in built.splits.values():
-        assert len(split) > 70
-        assert contents(split).keys() == contents(built.rows).keys()
-
-
-@pytest.mark.parametrize("count", [1, 2, 3, 7])
-def test_a_handful_of_rows_fills_as_many_splits_as_it_can(tmp_path, count):
-    built = build(tmp_path, houses(count))
-    assert (len(built.rows), len(built.splits)) == (count, min(count, 3))
-
-
 def test_sorted_input_is_mixed_and_the_same_on_any_number_of_threads(tmp_path, in_small_pieces):
     draw = random.Random(0)
     rows = [[draw.random(), f"c{i % 300}", i + 0.5] for i in range(4000)]
@@ -306,6 +226,7 @@ def test_the_command_writes_what_plain_tfds_loads(tmp_path):
     ]
     (tmp_path / "t.csv").write_text(as_csv([["a/b", "a", "面积 (m²)", "gaps", "kind/of é"], *rows]))
     flags = [f"--input={tmp_path}", "--target=kind/of é", "--name=odd", f"--data_dir={tmp_path}/d"]
+    flags.append("--keep=a,gaps")  # They count the rows.
     for arguments in (["-m", "beam_jobs.tables", *flags], ["-c", LOAD, f"{tmp_path}/d"]):
         done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -12,7 +12,9 @@ from tests.tables.made import build
 @pytest.fixture(scope="module")
 def schema(tmp_path_factory):
     rows = "".join(f"r{i};{i},5;0{i % 4};{2**40 + i};{'ab'[i % 3 > 0]}\n" for i in range(40))
-    return build(tmp_path_factory.mktemp("made"), "id;size;code;big;y\n" + rows, "y").schema
+    return build(
+        tmp_path_factory.mktemp("made"), "id;size;code;big;y\n" + rows, "y", keep=("big",)
+    ).schema
 
 
 def read(tmp_path, schema, content, **options):
