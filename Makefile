@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lock
+.PHONY: demo test test-flink lock
 
 demo: .venv/installed
 	$(BIN)/python -m train.demo
@@ -12,6 +12,12 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# Needs Java 17 and Maven, which fetches Beam's Flink job server.
+test-flink: .venv/installed-dev
+	mvn --batch-mode --quiet --file tests/flink/pom.xml dependency:copy-dependencies \
+		-DoutputDirectory=$(CURDIR)/build/flink
+	$(BIN)/pytest tests/flink/on_flink.py
 
 # uv installs the same pinned versions as pip would, several times sooner. Without compiled
 # bytecode, importing TensorFlow takes three times as long.

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import difflib
 import io
 import itertools
 from collections.abc import Sequence
@@ -80,9 +81,13 @@ def _checked(flags: Sequence[str]) -> PipelineOptions:
             given = options.get_all_options(retain_unknown_options=True).keys()
         except SystemExit:
             raise UserError(said.getvalue().rpartition("error: ")[2].strip()) from None
+    # A job server has options of its own, such as Flink's --parallelism, which Python cannot list.
+    has_server = runner_name(options) in ("portable", "flink", "spark")
+    own = [f"--{name}" for name in FLAGS]
     for flag in (f"--{name}" for name in given if f"--{name}" not in known):
-        choices = [*known, *(f"--{name}" for name in FLAGS)]
-        raise UserError(f"Neither this job nor Beam knows {flag}.{did_you_mean(flag, choices)}")
+        if not has_server or difflib.get_close_matches(flag, own, cutoff=0.8):
+            advice = did_you_mean(flag, [*known, *own])
+            raise UserError(f"Neither this job nor Beam knows {flag}.{advice}")
     for before, word in itertools.pairwise(["=", *flags]):
         if not word.startswith("--") and ("=" in before or not before.startswith("--")):
             raise UserError(f"Unexpected argument {word!r}. Quote a path with spaces or stars.")

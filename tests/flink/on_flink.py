@@ -1,0 +1,94 @@
+"""Both jobs on Flink, with two Python workers. `make test-flink` runs it, as it needs Java."""
+
+import ipaddress
+import os
+import re
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from beam_jobs.dataset.manifest import read_manifest
+from benchmarks import data
+from tests.dataset.stored import command
+from tests.images.drawn import COPIES, class_files, scene, write
+from tests.runners import workers
+
+HERE = Path(__file__).parent
+JARS = HERE.parents[1] / "build" / "flink"
+
+
+@pytest.fixture(scope="module")
+def flink(tmp_path_factory):
+    """Beam's flags for a job server with an embedded cluster. Fails if it listens outside."""
+    folder = tmp_path_factory.mktemp("flink")
+    line = [
+        *("java", "-Xmx3g", "-Djava.net.preferIPv4Stack=true", "-cp", f"{JARS}/*"),
+        "org.apache.beam.runners.flink.FlinkJobServerDriver",
+        *("--job-host=127.0.0.1", "--job-port=0", "--artifact-port=0", "--expansion-port=-1"),
+        *(f"--artifacts-dir={folder}", f"--flink-conf-dir={HERE}"),
+    ]
+    # Otherwise its Google library would look for credentials at a metadata address.
+    environment = os.environ | {"NO_GCE_CHECK": "true"}
+    log, listening = folder / "log", set()
+    with log.open("w") as output:
+        server = psutil.Popen(line, env=environment, stdout=output, stderr=subprocess.STDOUT)
+
+    def watch():
+        while server.poll() is None:
+            listening.update(c.laddr.ip for c in server.net_connections() if c.status == "LISTEN")
+            time.sleep(0.5)
+
+    try:
+        while not (port := re.search(r"JobService started on \S+:(\d+)", log.read_text())):
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.2)
+        threading.Thread(target=watch, daemon=True).start()
+        yield [
+            *("--runner=PortableRunner", f"--job_endpoint=127.0.0.1:{port[1]}"),
+            *("--parallelism=2", "--sdk_worker_parallelism=2", "--environment_cache_millis=60000"),
+            *("--number_of_execution_retries=4", "--execution_retry_delay=500"),
+        ]
+    finally:
+        server.kill()
+    assert listening and all(ipaddress.ip_address(ip).is_loopback for ip in listening)
+
+
+def photos(folder):
+    copies = {f"tree/{name}.jpg": copy(scene((0, 1, 0))) for name, copy in COPIES.items()}
+    write(folder, class_files("abc", each=150) | copies | {"a/empty.jpg": b""})
+    return ["beam_jobs.images"], ".jpg"
+
+
+def table(folder):
+    """One file that is large enough to be divided among the workers."""
+    data.table(folder.parent / "shards", 1_300_000)
+    parts = [path.read_bytes() for path in sorted(folder.parent.glob("shards/*"))]
+    rows = [parts[0], *(part.partition(b"\n")[2] for part in parts[1:]), b"1,2\n"]
+    write(folder, {"rows.csv": b"".join(rows)})
+    return ["beam_jobs.tables", "--target=y"], "rows.csv"
+
+
+@pytest.mark.parametrize("make", [photos, table])
+@pytest.mark.parametrize("killed", [False, True])
+def test_flink_gives_the_fingerprint_of_a_local_run(flink, tmp_path, make, killed):
+    job, read = make(tmp_path / "in")
+    job += ["--input=in", "--name=things"]
+    site = tmp_path / "site"
+    site.mkdir()
+    for word in (read, "shard-") if killed else ():
+        (site / f"kill-{word}").touch()
+    with workers.pool(site) as pool:
+        far = command(*job, "--data_dir=far", *flink, *pool, cwd=tmp_path)
+    assert far.returncode == 0, far.stderr[-3000:]
+    assert len(list(site.glob("worked-*"))) >= 2 + 2 * killed
+    assert not list(site.glob("kill-*"))
+    near = command(*job, "--data_dir=near", cwd=tmp_path)
+    assert far.stdout.replace("/far/", "/near/") == near.stdout
+    paths = [tmp_path / name / "things/1.0.0" for name in ("far", "near")]
+    assert len({read_manifest(path).fingerprint for path in paths}) == 1
+    assert len({(path / "rejected.csv").read_bytes() for path in paths}) == 1
+    assert not (tmp_path / "far/things/.incomplete").exists()
