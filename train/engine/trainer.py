@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import keras
@@ -15,7 +15,7 @@ from beam_jobs.common.errors import UserError
 from train.engine import checkpoints, devices, feed, models, signals
 from train.engine.forward import Forward
 from train.engine.hooks import Epoch, Hook, Steps
-from train.engine.scores import Metrics, mean_scores
+from train.engine.scores import Metrics, TemperedLoss, mean_scores
 from train.engine.step import TrainStep
 
 Data: TypeAlias = tf.data.Dataset | Callable[[feed.Part], tf.data.Dataset]
@@ -47,6 +47,8 @@ class Trainer:
         steps_per_call: Steps in one tf.function call, for small models. Needs `batch_size`.
         accumulate: Each replica works through its share of a batch in this many pieces.
         average_decay: If not 0, the moving average of the weights is validated and kept.
+        logits: Whether the outputs are a classifier's logits. Epochs are then compared by their
+            validation loss at its best temperature, which overconfidence cannot spoil.
         xla: Whether to compile the forward and backward pass. By default, on GPUs only.
         seed: Decides what Dropout and Keras's other random layers draw.
     """
@@ -62,6 +64,7 @@ class Trainer:
         steps_per_call: int = 1,
         accumulate: int = 1,
         average_decay: float = 0.0,
+        logits: bool = False,
         xla: bool | None = None,
         seed: int = 0,
     ) -> None:
@@ -78,6 +81,7 @@ class Trainer:
         self._loss, self._metrics = loss, dict(metrics or {})
         self._batch_size, self._steps_per_call = batch_size, steps_per_call
         self._accumulate, self._average_decay, self._seed = accumulate, average_decay, seed
+        self._logits = logits
         self._xla = devices.has_gpu() if xla is None else xla
         self._step: TrainStep | None = None
         self._best_weights: list[np.ndarray] = []
@@ -162,7 +166,10 @@ class Trainer:
 
     def evaluate(self, data: tf.data.Dataset) -> dict[str, float]:
         """The loss and the metrics, over each example exactly once."""
-        return mean_scores(self.forward(data), {"loss": self._loss, **self._metrics})
+        return self._mean_scores(self.forward(data))
+
+    def _mean_scores(self, results: Iterable[feed.Batch]) -> dict[str, float]:
+        return mean_scores(results, {"loss": self._loss, **self._metrics})
 
     def _prepare(self, sample_inputs: Callable[[], Any]) -> TrainStep:
         if self._step is None:
@@ -255,10 +262,14 @@ class Trainer:
         scores = {}
         if validation is not None:
             with self._averaged_weights():
-                scores = self.evaluate(validation() if callable(validation) else validation)
+                results = self.forward(validation() if callable(validation) else validation)
+                tempered = TemperedLoss(self._loss)
+                scores = self._mean_scores(tempered.watch(results) if self._logits else results)
                 loss = self._agree_on(scores["loss"])
                 if not np.isfinite(loss):
                     raise NonFiniteLoss("validation loss", progress.step)
+                if self._logits:
+                    loss = self._agree_on(tempered.result())
                 if loss < progress.best_loss:
                     progress.best_epoch, progress.best_loss = progress.epoch, loss
                     self._best_weights = models.read(models.weights(self.model))

@@ -31,6 +31,7 @@ _SUSPECTS = 96
 
 
 class PhotoTraining:
+    gives_logits = True
     steps_per_call = 1
     xla: bool | None = None
 

@@ -21,6 +21,7 @@ def render(
         title=f"Model trained on {record.dataset}",
         scores=scores,
         settings=record.settings,
+        kept_epoch=record.kept_epoch,
         curves=charts.training_curves(folder.read(HISTORY)) if folder.has(HISTORY) else {},
         **{"classes": None} | values,
     )

@@ -39,6 +39,7 @@ class Record(Generic[SchemaType]):
     outside_files: str
     finished: bool = False
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Kept for evaluation.
+    kept_epoch: int = 0  # Whose weights the model has. Format version 1 does not say.
     format_version: int = FORMAT_VERSION
 
 

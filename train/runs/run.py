@@ -87,6 +87,7 @@ def _train(
                 steps_per_call=training.steps_per_call,
                 accumulate=settings.accumulate,
                 average_decay=settings.average_decay,
+                logits=training.gives_logits,
                 xla=training.xla,
                 seed=settings.seed,
             )
@@ -104,6 +105,8 @@ def _train(
         )
         if chief:
             check_unchanged(dataset)
+            record = dataclasses.replace(record, kept_epoch=trainer.progress.best_epoch)
+            folder.write_record(record)  # The report reads it.
             scored = training.finish(folder)
             check_unchanged(dataset)
             folder.write(names.METRICS, scored.scores)

@@ -48,6 +48,7 @@ class Training(Protocol):
     model: "keras.Model"  # The part that trains. It gets what `batches` gives.
     loss: Callable[[Any, Any], Any]
     metrics: Mapping[str, Callable[[Any, Any], Any]]
+    gives_logits: bool
     steps_per_epoch: int
     steps_per_call: int
     xla: bool | None

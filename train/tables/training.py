@@ -31,7 +31,7 @@ class TableTraining:
         # On a CPU, matrices this small gain nothing from half precision.
         auto = devices.fastest_policy() if devices.has_gpu() else "float32"
         self._network = self._build(auto if settings.precision == "auto" else settings.precision)
-        self.model = Ensemble(self._network)
+        self.model, self.gives_logits = Ensemble(self._network), bool(schema.class_names)
 
         loss, self.metrics = _objective(schema, settings)
         self.loss = _for_each_member(loss)
