@@ -22,6 +22,7 @@ setup(
     package_data={"": ["templates/*", "configs/*.cfg", "*.md", "*.bib", "*.txt"]},
     install_requires=[
         "absl-py>=2.1",
+        "adbc-driver-postgresql>=1.8",
         "apache-beam>=2.79,<3",
         "av>=16",
         "etils[epath]>=1.13",
@@ -39,6 +40,7 @@ setup(
         "pillow>=12.0",
         "pillow-heif>=1.1",
         "pyarrow>=21",
+        "python-calamine>=0.12",
         "safetensors>=0.6",
         "scipy>=1.14",
         "tensorboard>=2.22",
@@ -59,6 +61,7 @@ setup(
             "import-linter",
             "mlcroissant",
             "mypy",
+            "openpyxl",
             "psutil",
             "pytest",
             "ruff",

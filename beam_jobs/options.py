@@ -31,6 +31,10 @@ class ReadOptions:
     date_order: str = setting(
         "", "Tables: what comes first in dates such as 03/04/05.", choices=("day", "month", "year")
     )
+    missing: tuple[str, ...] | None = setting(
+        None, "Tables: the cells that count as missing, such as NA,-999. Empty: only empty cells."
+    )
+    query: str = setting("", "Tables: the SQL query, when the input is a database's URL.")
 
     def __post_init__(self) -> None:
         try:

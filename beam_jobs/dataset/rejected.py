@@ -28,6 +28,7 @@ class RejectedPart(NamedTuple):
     position: tuple[int, ...]  # Orders the parts in the list.
     path: str
     items: int
+    topic: str = ""  # What its items have in common, if the summary should count them apart.
 
 
 def too_many(unusable: int, total: int) -> bool:

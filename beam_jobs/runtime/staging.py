@@ -11,7 +11,7 @@ import beam_jobs
 # Beam's own container has the rest, and workers need neither TensorFlow nor TFDS.
 _REQUIREMENTS = ("absl-py", "etils[epath]", "google-crc32c", "jinja2", "scipy", "tqdm")
 # Held to the driver's versions, since they decide the stored bytes.
-_PINNED = ("numpy", "pillow", "pillow-heif", "pyarrow")
+_PINNED = ("numpy", "pillow", "pillow-heif", "pyarrow", "python-calamine")
 
 
 def build_worker_wheel(folder: str) -> str:

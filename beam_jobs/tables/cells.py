@@ -1,16 +1,15 @@
 """A column of text as numbers or as categories."""
 
-import enum
-import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.common.errors import UserError
+# The cells that count as missing, if the user has named them. An empty cell always does.
+Missing = Sequence[str] | None
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 BOOLEANS = (("true", "True", "TRUE"), ("false", "False", "FALSE"))
@@ -29,48 +28,32 @@ _WITH_COMMA = _FORM.replace("T", r"\.").replace("D", ",")
 _BARE = r"^[+-]?[\d.,]*$"
 _NOT_DECORATED = rf"{_BARE}|[A-Za-z/:]|\d-\d"  # Or a word, a time or a date.
 _SPACED = r"^[(+-]?[1-9]\d{0,2}([ '\x{2019}]\d{3})+([.,]\d+)?[)-]?$"
-_UNITS = " \xa0\u202f%$¢£¥" + "".join(map(chr, range(0x20A0, 0x20C0)))  # The currency signs.
-_PLAIN_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
+_CURRENCIES = "$¢£¥\uffe0\uffe1\uffe5\uffe6" + "".join(map(chr, range(0x20A0, 0x20C0)))
+_UNITS = f" \xa0\u202f%{_CURRENCIES}"
 _PROBE = 64
-
-
-class Marks(enum.IntFlag):
-    """What some numbers show of their decimal mark."""
-
-    POINT = enum.auto()
-    COMMA = enum.auto()
-    UNCLEAR_POINT = enum.auto()  # 1.234
-    UNCLEAR_COMMA = enum.auto()  # 1,234
 
 
 class Numbers(NamedTuple):
     values: np.ndarray  # float64. NaN where missing or stray.
     stray: np.ndarray  # Where a cell is neither a number nor missing.
-    text: pa.StringArray  # Plainly written, and null where `values` is NaN for want of digits.
+    # With every digit: plain text, or the source's own type. Null where there is no number.
+    exact: pa.Array
 
 
-def read_numbers(cells: pa.StringArray, decimal: str) -> Numbers:
+def read_numbers(cells: pa.Array, decimal: str, missing: Missing = None) -> Numbers:
     """`decimal` only settles cells such as 1,234. The others can be read in just one way."""
-    missing = pc.is_in(cells, _MISSING)
-    text = pc.if_else(missing, None, cells) if missing.true_count else cells
-    stray = np.zeros(len(cells), bool)
-    try:
-        if decimal == ",":
-            if _contains(text, "."):
-                raise pa.ArrowInvalid
-            text = pc.replace_substring(text, ",", ".")
-        text[:_PROBE].cast(pa.float64())  # Arrow is slow to fail on a whole column.
-        values = text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        encoded = cells.dictionary_encode()
-        plain, is_stray = _plain(encoded.dictionary, decimal)
-        text, values = plain.take(encoded.indices), plain.cast(pa.float64()).take(encoded.indices)
-        stray = is_stray[encoded.indices.to_numpy()]
-    numbers = values.to_numpy(zero_copy_only=False)
-    if (huge := np.abs(numbers) > np.finfo(np.float32).max).any():
-        infinite = _mask(pc.match_substring(cells, "inf", ignore_case=True))
-        numbers, stray = np.where(huge, np.nan, numbers), stray | (huge & ~infinite)
-    return Numbers(numbers, stray, text)
+    if pa.types.is_string(cells.type):
+        numbers = _parse_numbers(cells, decimal, missing)
+    else:
+        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        numbers = Numbers(values, np.zeros(len(cells), bool), cells)
+    values, stray, exact = numbers
+    if missing:  # -999 also stands for -999.0.
+        marked = _parse_numbers(pa.array(missing), decimal, ()).values
+        values = np.where(np.isin(values, marked), np.nan, values)
+    if (huge := np.abs(values) > np.finfo(np.float32).max).any():
+        values, stray = np.where(huge, np.nan, values), stray | (huge & np.isfinite(values))
+    return Numbers(values, stray, exact)
 
 
 def exact_integers(numbers: Numbers) -> np.ndarray | None:
@@ -80,60 +63,45 @@ def exact_integers(numbers: Numbers) -> np.ndarray | None:
     if np.abs(numbers.values).max(initial=0) < 2**53:
         return numbers.values.astype(np.int64)
     try:
-        return numbers.text.cast(pa.decimal128(38, 0)).cast(pa.int64()).to_numpy()
+        return numbers.exact.cast(pa.decimal128(38, 0)).cast(pa.int64()).to_numpy()
     except pa.ArrowInvalid:
         return None
 
 
-def find_marks(cells: pa.StringArray) -> Marks:
-    if not (_contains(cells, ".") or _contains(cells, ",")):
-        return Marks(0)
-    if any(
-        map(_PLAIN_POINT.fullmatch, cells[:8].to_pylist())
-    ):  # Spares compiling Arrow's patterns.
-        return Marks.POINT
-    marks = _marks(cells[:_PROBE])
-    return marks if marks & (Marks.POINT | Marks.COMMA) else _marks(cells.unique())
+def read_currencies(cells: pa.Array) -> pa.StringArray | None:
+    """Each cell's currency sign, or null. None if there are plainly none."""
+    if not pa.types.is_string(cells.type) or not (contains(cells, "$") or _highest(cells) > 127):
+        return None
+    (signs,) = pc.extract_regex(cells, f"(?P<sign>[{_CURRENCIES}])").flatten()
+    return pc.utf8_normalize(signs, "NFKC")
 
 
-def shown_mark(columns: Iterable[Marks]) -> str:
-    """The decimal mark that most of a file's number columns prove, if any."""
-    lead = sum((Marks.POINT in marks) - (Marks.COMMA in marks) for marks in columns)
-    return "." if lead > 0 else "," if lead < 0 else ""
-
-
-def assumed_mark(path: str, delimiter: str, columns: Mapping[str, Marks]) -> str:
-    """The decimal mark of a file when nothing proves it. Fails where the guess could be wrong."""
-    for name, marks in columns.items():
-        comma = Marks.UNCLEAR_COMMA in marks and delimiter != ","
-        if comma or (Marks.UNCLEAR_POINT in marks and delimiter == ";"):
-            example = "1,234" if comma else "1.234"
-            raise UserError(
-                f"{path}: numbers such as {example} in column {name!r} could hold a decimal mark "
-                "or a thousands separator. Pass --decimal=comma or --decimal=point."
-            )
-    return "."
-
-
-def read_categories(cells: pa.StringArray, spellings: Mapping[str, str]) -> pa.StringArray:
+def read_categories(
+    cells: pa.StringArray, spellings: Mapping[str, str], missing: Missing = None
+) -> pa.StringArray:
     """Trimmed text in one Unicode form. Missing is ""."""
     text = pc.utf8_trim_whitespace(cells)
     text = _rewrite(text, _mask(pc.invert(pc.ascii_is_printable(text))), _one_form)
-    if spellings:
-        text = _rewrite(text, _mask(pc.is_in(text, pa.array(spellings))), spellings.__getitem__)
-    return pc.if_else(pc.is_in(text, _MISSING), "", text)
+    return respell(pc.if_else(pc.is_in(text, _tokens(missing)), "", text), spellings)
 
 
-def blank_missing_dates(cells: pa.StringArray) -> pa.StringArray:
-    missing = pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(cells)), _NO_NUMBER)
-    return pc.if_else(missing, "", cells)
-
-
-def read_labels(cells: pa.StringArray, spellings: Mapping[str, str]) -> pa.StringArray:
+def read_labels(
+    cells: pa.StringArray, spellings: Mapping[str, str], missing: Missing = None
+) -> pa.StringArray:
     """Categories without line breaks, since TFDS keeps class names one to a line."""
-    text = read_categories(cells, spellings)
+    text = read_categories(cells, {}, missing)
     odd = _mask(pc.invert(pc.ascii_is_printable(text)))
-    return _rewrite(text, odd, lambda name: " ".join(name.splitlines()))
+    return respell(_rewrite(text, odd, lambda name: " ".join(name.splitlines())), spellings)
+
+
+def respell(text: pa.StringArray, spellings: Mapping[str, str]) -> pa.StringArray:
+    if not spellings:
+        return text
+    return _rewrite(text, _mask(pc.is_in(text, pa.array(spellings))), spellings.__getitem__)
+
+
+def blank_missing_dates(cells: pa.StringArray, missing: Missing = None) -> pa.StringArray:
+    return pc.if_else(_is_no_number(pc.utf8_trim_whitespace(cells), missing), "", cells)
 
 
 def number_labels(values: np.ndarray) -> pa.StringArray:
@@ -141,6 +109,20 @@ def number_labels(values: np.ndarray) -> pa.StringArray:
     distinct, places = np.unique(values + 0.0, return_inverse=True)
     names = ["" if np.isnan(v) else repr(v).removesuffix(".0") for v in distinct.tolist()]
     return pa.array(names, pa.string()).take(places)
+
+
+def number_forms(cells: pa.StringArray) -> tuple[pa.StringArray, np.ndarray, np.ndarray]:
+    """Undecorated cells, and which are numbers with a decimal point, and with a decimal comma."""
+    text = pc.utf8_trim_whitespace(cells)
+    odd = pc.invert(pc.match_substring_regex(text, _NOT_DECORATED))
+    if odd.true_count:
+        text = pc.replace_with_mask(text, odd, _undecorate(text.filter(odd)))
+    point, comma = (pc.match_substring_regex(text, form) for form in (_WITH_POINT, _WITH_COMMA))
+    return text, _mask(point), _mask(comma)
+
+
+def contains(text: pa.StringArray, character: str) -> bool:
+    return bool((_bytes(text) == ord(character)).any())
 
 
 def _one_form(text: str) -> str:
@@ -151,10 +133,47 @@ def _mask(flags: pa.BooleanArray) -> np.ndarray:
     return flags.to_numpy(zero_copy_only=False)
 
 
-def _contains(text: pa.StringArray, character: str) -> bool:
-    # Searching the buffer is far quicker than searching each cell. A slice may see too much.
-    data = text.buffers()[2]
-    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(character)).any())
+def _highest(text: pa.StringArray) -> int:
+    return int(_bytes(text).max(initial=0))
+
+
+def _bytes(text: pa.StringArray) -> np.ndarray:
+    """Searching these is far quicker than searching each cell."""
+    _, offsets, data = text.buffers()
+    if not len(text) or data is None:
+        return np.zeros(0, np.uint8)
+    start, end = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
+    return np.frombuffer(data, np.uint8)[start:end]
+
+
+def _tokens(missing: Missing) -> pa.StringArray:
+    return _MISSING if missing is None else pa.array(["", *missing])
+
+
+def _is_no_number(text: pa.StringArray, missing: Missing) -> pa.BooleanArray:
+    if missing is None:
+        return pc.is_in(pc.ascii_lower(text), _NO_NUMBER)
+    return pc.is_in(text, _tokens(missing))
+
+
+def _parse_numbers(cells: pa.StringArray, decimal: str, missing: Missing) -> Numbers:
+    text, stray = cells, np.zeros(len(cells), bool)
+    # Every usual word for a missing cell has a character that comes after the digits.
+    if missing or _highest(cells) > ord("9") or not pc.min(pc.binary_length(cells)).as_py():
+        text = pc.if_else(pc.is_in(cells, _tokens(missing)), None, cells)
+    try:
+        if decimal == ",":
+            if contains(text, "."):
+                raise pa.ArrowInvalid
+            text = pc.replace_substring(text, ",", ".")
+        text[:_PROBE].cast(pa.float64())  # Arrow is slow to fail on a whole column.
+        values = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        encoded = cells.dictionary_encode()
+        plain, is_stray = _plain(encoded.dictionary, decimal, missing)
+        text, values = plain.take(encoded.indices), plain.cast(pa.float64()).take(encoded.indices)
+        stray = is_stray[encoded.indices.to_numpy()]
+    return Numbers(values.to_numpy(zero_copy_only=False), stray, text)
 
 
 def _rewrite(
@@ -179,34 +198,14 @@ def _undecorate(cells: pa.StringArray) -> pa.StringArray:
     return pc.if_else(pc.equal(text, ""), cells, text)
 
 
-def _forms(cells: pa.StringArray) -> tuple[pa.StringArray, np.ndarray, np.ndarray]:
-    """Undecorated cells, and which are numbers with a decimal point, and with a decimal comma."""
-    text = pc.utf8_trim_whitespace(cells)
-    odd = pc.invert(pc.match_substring_regex(text, _NOT_DECORATED))
-    if odd.true_count:
-        text = pc.replace_with_mask(text, odd, _undecorate(text.filter(odd)))
-    point, comma = (pc.match_substring_regex(text, form) for form in (_WITH_POINT, _WITH_COMMA))
-    return text, _mask(point), _mask(comma)
-
-
-def _marks(cells: pa.StringArray) -> Marks:
-    text, point, comma = _forms(cells)
-    both = text.filter(point & comma)
-    seen = (
-        (point & ~comma).any(),
-        (comma & ~point).any(),
-        _contains(both, "."),
-        _contains(both, ","),
-    )
-    return Marks(sum(mark for mark, present in zip(Marks, seen, strict=True) if present))
-
-
-def _plain(cells: pa.StringArray, decimal: str) -> tuple[pa.StringArray, np.ndarray]:
-    text, point, comma = _forms(cells)
-    missing = _mask(pc.is_in(pc.ascii_lower(text), _NO_NUMBER))
+def _plain(
+    cells: pa.StringArray, decimal: str, missing: Missing
+) -> tuple[pa.StringArray, np.ndarray]:
+    text, point, comma = number_forms(cells)
+    absent = _mask(_is_no_number(text, missing))
     text = pc.if_else(point | comma, text, None)
     plain = pc.replace_substring(text, ",", "")
     if (by_comma := comma if decimal == "," else comma & ~point).any():
         swapped = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
         plain = pc.if_else(by_comma, swapped, plain)
-    return plain, ~(point | comma | missing)
+    return plain, ~(point | comma | absent)

@@ -136,6 +136,15 @@ def settle_order(counts: np.ndarray, sample: pa.StringArray) -> str | None:
     return "day" if pc.match_substring_regex(sample, r"^\s*\d\d?\. ?\d\d?\.").true_count else None
 
 
+def ask_for_order(name: str, cells: pa.StringArray) -> str:
+    unclear = pc.and_(read_dates(cells).is_null(), read_dates(cells, "day").is_valid())
+    example = f" such as {min(cells.filter(unclear).to_pylist())!r}" if unclear.true_count else ""
+    return (
+        f"Dates{example} in column {name!r} could start with the day or the month. Pass "
+        "--date_order=day or --date_order=month."
+    )
+
+
 def _seconds(moments: pa.TimestampArray) -> np.ndarray:
     ticks = moments.cast(pa.int64()).cast(pa.float64(), safe=False)
     return ticks.to_numpy(zero_copy_only=False) / 1e6

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from beam_jobs.tables import cells, dates
 from beam_jobs.tables.schema import Column
-from beam_jobs.tables.sources.read import Block
+from beam_jobs.tables.sources.block import Block
 
 
 def type_ignored(name: str, text: pa.StringArray, date_order: str) -> Column:

@@ -2,16 +2,19 @@
 
 import dataclasses
 import functools
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from beam_jobs.common import files
+from beam_jobs.common import files, outputs
+from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.draft import Contents, Draft
 from beam_jobs.dataset.manifest import Manifest
 from beam_jobs.ingest import Job, Results, origin_digest
 from beam_jobs.options import TableOptions
 from beam_jobs.tables.schema import Schema
-from beam_jobs.tables.sources.discover import find_tables
+from beam_jobs.tables.sources import database
+from beam_jobs.tables.sources.discover import Listing, list_input
 
 if TYPE_CHECKING:
     from beam_jobs.tables.sources.table import Table
@@ -22,28 +25,39 @@ class TableJob(Job):
 
     def __init__(self, input: str, options: TableOptions) -> None:
         self._input, self._options = input, options
-        self._listing: tuple[str, list[files.File]] | None = None
+        self._is_query = database.is_database(input)
+        if options.query and not self._is_query:
+            raise UserError("--query needs a database as --input, such as sqlite:///shop.db.")
+        self._snapshot: database.Snapshot | None = None
+        self._listing: Listing | None = None
 
     @property
     def places(self) -> Sequence[str]:
-        return [self._input]
+        return [] if self._is_query else [self._input]
 
     @property
     def origin(self) -> str:
+        if self._is_query:
+            url = database.without_password(self._input)
+            return f"{url}\n{self._options.query}\n{self._options.target}"
         return f"{files.real_path(self._input)}\n{self._options.target}"
 
     def describe_source(self, draft: Draft) -> Iterable[object]:
-        self._listing = folder, found = find_tables(self._input)
-        return [folder, self._options, *found]
+        if self._is_query:  # Only its rows tell whether a query's result has changed.
+            self._snapshot = database.Snapshot(self._input, self._options.query)
+            self._listing = list_input(self._snapshot.path)
+            return [self.origin, self._options, outputs.digest(self._snapshot.path)]
+        self._listing = list_input(self._input)
+        return [self._listing.folder, self._options, *self._listing.tables]
 
     def continues(self, present: Manifest, path: str) -> bool:
-        if present.origin:
+        if present.origin or self._is_query:
             return present.origin == origin_digest(self)
         # Format version 1 did not record its input, so the columns have to tell.
         from beam_jobs.tables.sources.table import open_table
 
         assert isinstance(present.schema, Schema)
-        table = open_table(self._input, *find_tables(self._input), self._options)
+        table = open_table(self._input, list_input(self._input), self._options)
         stored = [column.name for column in present.schema.columns]
         return (table.options.target, table.names) == (present.schema.target, stored)
 
@@ -53,7 +67,12 @@ class TableJob(Job):
     def expand(self, pipeline: Any, draft: Draft) -> Mapping[str, Any]:
         from beam_jobs.tables.pipeline import expand
 
-        return expand(pipeline, self._table, draft.scratch)
+        table = self._table
+        if self._snapshot and files.is_remote(draft.scratch):  # Workers cannot see this disk.
+            table = dataclasses.replace(table, input=f"{draft.scratch}/{database.SNAPSHOT_NAME}")
+            with files.open_file(self._snapshot.path) as rows, files.create_file(table.input) as to:
+                shutil.copyfileobj(rows, to)
+        return expand(pipeline, table, draft.scratch)
 
     def finish(self, results: Results, draft: Draft) -> Contents:
         from beam_jobs.tables import report
@@ -70,8 +89,9 @@ class TableJob(Job):
         from beam_jobs.tables.sources.table import Table, open_table
 
         if self._listing is None:  # A dry run reads nothing from a bucket.
-            return Table(self._input, self._options)
-        return open_table(self._input, *self._listing, self._options)
+            return Table(database.without_password(self._input), self._options)
+        input = self._snapshot.path if self._snapshot else self._input
+        return open_table(input, self._listing, self._options)
 
 
 def _tfds_info(schema: Schema) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """New rows for a trained model, read as ingest would read them. Needs no Beam."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 
@@ -8,18 +9,26 @@ import pyarrow as pa
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.options import ReadOptions
-from beam_jobs.tables import cells
-from beam_jobs.tables.convert import convert
-from beam_jobs.tables.schema import Schema
-from beam_jobs.tables.sources.discover import find_tables
-from beam_jobs.tables.sources.layout import Layout, find_layout, match_names, nearest_name
+from beam_jobs.tables import cells, dates, decimals
+from beam_jobs.tables.convert import convert, quote
+from beam_jobs.tables.decimals import Marks
+from beam_jobs.tables.schema import MAX_VOCABULARY, Column, Schema
+from beam_jobs.tables.sources import database
+from beam_jobs.tables.sources.block import Block
+from beam_jobs.tables.sources.discover import is_doubtful, list_input
+from beam_jobs.tables.sources.layout import Layout, match_names, nearest_name
 from beam_jobs.tables.sources.non_data import parse_data
-from beam_jobs.tables.sources.read import chunks
+from beam_jobs.tables.sources.parquet import layout_in_memory
+from beam_jobs.tables.sources.read import chunks, find_layout, parse
+from beam_jobs.tables.spellings import Vocabulary
+
+# A value is far outside the training range once it is past either end by this share of the range.
+FAR = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    """Consecutive rows of one file. Blank lines are not rows."""
+    """Consecutive rows of one file. A row of empty cells is a row, but a blank line is not."""
 
     path: str
     lines: np.ndarray
@@ -31,6 +40,8 @@ class Rows:
     values: dict[str, np.ndarray]
     # Row -> why it cannot be used. Its values are then placeholders: NaN, "", 0, or class -1.
     errors: dict[int, str]
+    # Usable row -> what in it is unlike the training rows, so that its prediction is less sure.
+    warnings: dict[int, str]
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -40,51 +51,94 @@ class RowStream:
     """Iterates over blocks of `Rows`, in input order. Making one checks every file's header.
 
     Args:
-        inputs: Files, folders or globs.
+        inputs: Files, folders, globs, databases' URLs, or Arrow tables.
         with_target: Whether the target is needed. If not, it may be absent, empty or anything.
 
     Attributes:
         names: The columns of all the files, in the order and spelling first met.
+        paths: The tables that the inputs stand for, which no output may replace.
+        remarks: Sentences for the user, which name the files that are not.
     """
 
     def __init__(
         self,
-        inputs: Sequence[str],
+        inputs: Sequence[str | pa.Table],
         schema: Schema,
         options: ReadOptions | None = None,
         *,
         with_target: bool = False,
     ) -> None:
-        self._schema, self._options = schema, options or ReadOptions()
+        self._options = options = options or ReadOptions()
+        if options.missing is not None:
+            schema = dataclasses.replace(schema, missing=list(options.missing))
+        self._schema, self._with_target = schema, with_target
         self._columns = schema.features + [schema.target_column] * with_target
-        self._layouts: list[Layout] = []
+        self._vocabularies: dict[str, Vocabulary] = {}
+        self._snapshots: list[database.Snapshot] = []
+        self.paths: list[str] = []
+        self.remarks: list[str] = []
+        self._layouts = [layout for input in inputs for layout in self._find_layouts(input)]
         self.names: list[str] = []
-        expected = [column.name for column in schema.columns]
-        for folder, found in map(find_tables, inputs):
-            for file in found:
-                layout = find_layout(f"{folder}/{file.name}", self._options, expected)
-                if layout.names:
-                    self._places(layout)
-                    self._layouts.append(layout)
-                    known = set(match_names(self.names, layout.names).values())
-                    self.names += [n for i, n in enumerate(layout.names) if i not in known]
-        if not self._layouts:
-            raise UserError(f"{', '.join(inputs)} is empty.")
+        for layout in self._layouts:
+            self._places(layout)
+            known = set(match_names(self.names, layout.names).values())
+            self.names += [name for at, name in enumerate(layout.names) if at not in known]
 
     def __iter__(self) -> Iterator[Rows]:
         for layout in self._layouts:
             places, shown = self._places(layout), match_names(self.names, layout.names)
-            decimal = self._options.decimal_mark or self._decimal_mark(layout, places)
+            decimal, columns = self._as_written(layout, places)
             for chunk in chunks(layout):
-                if block := parse_data(chunk, layout):
-                    values = convert(block, places, self._columns, self._schema, decimal)
+                if block := parse_data(chunk, layout, keep_empty=not self._with_target):
+                    written = {n: block.column(shown[n]) for n in self.names if n in shown}
+                    values, warnings = self._convert(block, places, columns, decimal)
                     yield Rows(
-                        layout.path,
+                        layout.title,
                         block.lines,
-                        {name: block.cells[shown[name]] for name in self.names if name in shown},
+                        written,
                         {name: v.to_numpy(zero_copy_only=False) for name, v in values.items()},
                         {row: f"The row {why}." for row, why in sorted(block.errors.items())},
+                        {
+                            row: " ".join(w)
+                            for row, w in sorted(warnings.items())
+                            if row not in block.errors
+                        },
                     )
+
+    def _find_layouts(self, input: str | pa.Table) -> list[Layout]:
+        if not isinstance(input, str):
+            return [layout_in_memory(input)]
+        if database.is_database(input):
+            self._snapshots.append(database.Snapshot(input, self._options.query))
+            input = self._snapshots[-1].path
+        folder, found, others = list_input(input)
+        expected = [column.name for column in self._schema.columns]
+        layouts, failures = [], []
+        for file in found:
+            layout = None
+            try:
+                layout = find_layout(f"{folder}/{file.name}", self._options, expected)
+                if layout.names:
+                    self._places(layout)
+                    layouts.append(layout)
+            except UserError as error:
+                if not (is_doubtful(file.name) or (layout and self._is_other_table(layout))):
+                    raise
+                failures.append(error)
+                others.append(file.name)
+        if not layouts:
+            raise failures[0] if failures else UserError(f"{input} is empty.")
+        if others:
+            shown = ", ".join(others[:10]) + ", ..." * (len(others) > 10)
+            self.remarks.append(f"Not read, since it does not hold these rows: {shown}")
+        self.paths += [f"{folder}/{file.name}" for file in found]
+        return layouts
+
+    def _is_other_table(self, layout: Layout) -> bool:
+        """Such as a Kaggle folder's sample submission or, for scoring, its unlabelled rows."""
+        inputs = match_names([column.name for column in self._schema.features], layout.names)
+        count = len(self._schema.features)
+        return 2 * len(inputs) < count or len(inputs) == count
 
     def _places(self, layout: Layout) -> dict[str, int]:
         places = match_names([column.name for column in self._schema.columns], layout.names)
@@ -92,23 +146,102 @@ class RowStream:
             unused = [name for i, name in enumerate(layout.names) if i not in places.values()]
             listed = ", ".join(map(repr, missing[:10])) + ", ..." * (len(missing) > 10)
             raise UserError(
-                f"{layout.path} lacks the column{'s' * (len(missing) > 1)} {listed}."
+                f"{layout.title} lacks the column{'s' * (len(missing) > 1)} {listed}."
                 + nearest_name(missing[0], unused)
             )
         return places
 
-    def _decimal_mark(self, layout: Layout, places: dict[str, int]) -> str:
-        """Reads ahead until the file proves its mark, which is mostly in its first rows."""
-        numeric = [column for column in self._columns if column.kind == "number"]
-        marks = {column.name: cells.Marks(0) for column in numeric}
-        for chunk in chunks(layout) if marks else ():
-            block = parse_data(chunk, layout)
-            for name in marks:
-                marks[name] |= cells.find_marks(block.cells[places[name]].filter(block.usable()))
-            if shown := cells.shown_mark(marks.values()):
-                return shown
+    def _as_written(self, layout: Layout, places: dict[str, int]) -> tuple[str, list[Column]]:
+        """The file's decimal mark, and the columns with the marks and date orders that it uses.
+
+        It reads ahead until the file shows these, which is mostly in its first rows. Training
+        settles what the file does not.
+        """
+        options = self._options
+        marks = {
+            c.name: Marks() for c in self._columns if c.kind == "number" and not options.decimal
+        }
+        orders: dict[str, str | None] = {c.name: "" for c in self._columns if c.kind == "date"}
+        pending, decimal, examples = set() if options.date_order else set(orders), "", {}
+        for chunk in chunks(layout) if marks or pending else ():
+            block = parse(chunk, layout)
+            for name in marks if not decimal else ():
+                own = decimals.count_marks(block.cells[places[name]].filter(block.usable()))
+                marks[name] = Marks(*np.add(marks[name], own).tolist())
+            decimal = decimals.shown_mark(marks.values(), layout.delimiter)
+            for name in list(pending):
+                text = block.column(places[name])
+                counts = dates.count_dates(text)
+                if counts.max() > counts[-1]:
+                    trained = next(c.date_order for c in self._columns if c.name == name)
+                    fits = trained and counts[dates.ORDERS.index(trained)] == counts.max()
+                    orders[name], examples[name] = (
+                        None if fits else dates.settle_order(counts, text),
+                        text,
+                    )
+                if counts.any() and (orders[name] is not None or counts[0] != counts[1]):
+                    pending.remove(name)
+            has_text = any(pa.types.is_string(block.cells[places[name]].type) for name in marks)
+            if (decimal or not has_text) and not pending:
+                break
+
+        shown = set(filter(None, orders.values()))
+        columns = []
+        for column in self._columns:
+            if column.kind == "date":
+                order = options.date_order or orders[column.name]
+                order = order or (min(shown) if len(shown) == 1 else column.date_order)
+                if not order and orders[column.name] is None:
+                    raise UserError(dates.ask_for_order(column.name, examples[column.name]))
+                column = dataclasses.replace(column, date_order=order)
+            elif column.kind == "number":
+                own_mark = options.decimal_mark or decimals.own_mark(marks[column.name])
+                column = dataclasses.replace(column, decimal=own_mark or column.decimal)
+            columns.append(column)
+        return options.decimal_mark or decimal or self._trained_mark(layout, marks), columns
+
+    def _trained_mark(self, layout: Layout, marks: dict[str, Marks]) -> str:
         trained = self._schema.decimal_marks
         known = trained.get(layout.delimiter)
         if layout.width == 1 and len(set(trained.values())) == 1:  # One column has no delimiter.
             (known,) = set(trained.values())
-        return known or cells.assumed_mark(layout.path, layout.delimiter, marks)
+        return known or decimals.assumed_mark(layout.title, layout.delimiter, marks)
+
+    def _convert(
+        self, block: Block, places: dict[str, int], columns: list[Column], decimal: str
+    ) -> tuple[dict[str, pa.Array], dict[int, list[str]]]:
+        schema = self._schema
+        if self._with_target and schema.class_names and not schema.numeric_classes:
+            place, target = places[schema.target], schema.target_column
+            labels = cells.read_labels(block.column(place), target.spellings, schema.missing)
+            block.cells[place], _ = self._vocabulary(target.name, schema.class_names).match(labels)
+        values = convert(block, places, columns, schema, decimal)
+        warnings = collections.defaultdict(list)
+        for column in schema.features:
+            name = column.name
+            if column.kind == "category":
+                values[name], new = self._vocabulary(name, column.vocabulary).match(values[name])
+                odd = new.to_numpy(zero_copy_only=False)
+                is_whole = len(column.vocabulary) < MAX_VOCABULARY
+                why = "was not seen in training" if is_whole else "was rare or unseen in training"
+            else:
+                odd, why = _is_far(values[name], column), "is far outside the training range"
+            if odd.any():
+                written = block.column(places[name]).filter(odd).to_pylist()
+                for row, cell in zip(np.flatnonzero(odd).tolist(), written, strict=True):
+                    warnings[row].append(f"{name}: {quote(cell.strip())} {why}.")
+        return values, warnings
+
+    def _vocabulary(self, name: str, values: Sequence[str]) -> Vocabulary:
+        if name not in self._vocabularies:
+            self._vocabularies[name] = Vocabulary(values)
+        return self._vocabularies[name]
+
+
+def _is_far(values: pa.Array, column: Column) -> np.ndarray:
+    if not column.quantiles:
+        return np.zeros(len(values), bool)
+    numbers = dates.seconds(values) if column.kind == "date" else values.to_numpy()
+    low, high = column.quantiles[0], column.quantiles[-1]
+    reach = FAR * (high - low)
+    return (numbers < np.float64(low - reach)) | (numbers > np.float64(high + reach))

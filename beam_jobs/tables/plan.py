@@ -17,7 +17,7 @@ from beam_jobs.tables.infer.sample import Sample
 from beam_jobs.tables.infer.survey import Survey
 from beam_jobs.tables.infer.types import Types, infer_types
 from beam_jobs.tables.schema import Column, Schema
-from beam_jobs.tables.sources.read import Block
+from beam_jobs.tables.sources.block import Block
 from beam_jobs.tables.sources.table import Table
 from beam_jobs.tables.splits import Splitter
 

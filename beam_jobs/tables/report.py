@@ -17,6 +17,7 @@ from beam_jobs.ingest import Results
 from beam_jobs.tables import drift
 from beam_jobs.tables.infer.roles import FREE_TEXT
 from beam_jobs.tables.infer.times import as_date
+from beam_jobs.tables.infer.types import NOT_READ
 from beam_jobs.tables.plan import GROUP_NUMBER, Plan
 from beam_jobs.tables.schema import Column
 
@@ -101,7 +102,14 @@ def _notes(outcome: Outcome) -> list[str]:
     notes = [schema.split.sentence]
     if unusable := outcome.results.unusable:
         notes.append(f"Rows that cannot be used: {unusable:,}. See rejected.csv.")
-    if shared := plan.found - outcome.results.stored() - unusable:
+    topics: collections.Counter[str] = collections.Counter()
+    for part in sorted(part for part in outcome.results.rejected if part.harmless):
+        topics[part.topic] += part.items
+    shared = topics.pop("", 0)
+    notes += [
+        f"Rows left out, since each {why}: {n:,}. See rejected.csv." for why, n in topics.items()
+    ]
+    if shared:
         notes.append(
             f"Rows left out because a held-out split of yours has them too: {shared:,}. "
             "See rejected.csv."
@@ -125,7 +133,9 @@ def _notes(outcome: Outcome) -> list[str]:
     drifting = [c.name for c, gaps in pairs if any(notable for _, notable in gaps.values())]
     if drifting and not schema.split.column:  # Later rows and other entities are bound to differ.
         notes.append(f"Train differs from validation or test in: {_few(drifting)}.")
-    return notes + plan.notes
+    # The summary shows only the first notes, and no file may go unread without a word.
+    unread = [note for note in plan.notes if note.startswith(NOT_READ)]
+    return [notes[0], *unread, *notes[1:], *(n for n in plan.notes if n not in unread)]
 
 
 def _chart(outcome: Outcome, index: int) -> dict[str, Any] | None:

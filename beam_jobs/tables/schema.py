@@ -19,7 +19,7 @@ class Column:
 
     float32  Numbers, in a float_list. Missing is NaN.
     int64    Class indices, and whole numbers past 2**24, in an int64_list. Never missing.
-    float64  Whole numbers past 2**24 with missing cells (NaN), as 8 little-endian bytes.
+    float64  Other numbers that float32 would lose (missing is NaN), as 8 little-endian bytes.
     string   Categories as UTF-8, and dates as ISO 8601 (see `dates.iso_text`). Missing is "".
     """
 
@@ -27,9 +27,11 @@ class Column:
     kind: Literal["number", "category", "date"]
     dtype: Dtype
     excluded: str = ""  # Why the model does not use it.
-    # True and false in other letter cases -> the spelling that is stored.
+    # Other spellings of a category or class, such as TRUE for True -> the one that is stored.
     spellings: dict[str, str] = dataclasses.field(default_factory=dict)
     date_order: str = ""  # What came first in dates such as 03/04/05, if there were any.
+    decimal: str = ""  # Its decimal mark, if that differs from the rest of the file's.
+    currency: str = ""  # The sign on its amounts. A row with another cannot be used.
 
     # The rest describes the train split alone. Missing cells count only in `missing_share`.
     missing_share: float = 0.0
@@ -54,6 +56,9 @@ class Schema:
     split: SplitRule = dataclasses.field(default_factory=SplitRule)
     # Whether equal rows are separate observations, as in a survey of yes-or-no answers.
     chance_repeats: bool = False
+    missing: list[str] | None = None  # The cells that count as missing, if --missing named them.
+    # Files that lack the target column, such as Kaggle's test.csv, relative to the input's folder.
+    unlabelled: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def features(self) -> list[Column]:

@@ -4,6 +4,7 @@ A bucket is small enough to be mixed in memory. With many buckets, a worker's ro
 into tiny pieces. So a large table is shuffled twice, each time into the square root as many.
 """
 
+import collections
 import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,8 +18,8 @@ from beam_jobs.tables import hashing
 from beam_jobs.tables.convert import convert
 from beam_jobs.tables.ignored import read_ignored
 from beam_jobs.tables.plan import GROUP_NUMBER, Plan
-from beam_jobs.tables.sources.read import Block
-from beam_jobs.tables.sources.table import Part, map_blocks
+from beam_jobs.tables.sources.block import Block
+from beam_jobs.tables.sources.table import Part, Source, map_blocks
 from beam_jobs.tables.splits import UNKNOWN
 
 HELD_BYTES = 32 << 20
@@ -97,10 +98,8 @@ def _type_block(part: Part, block: Block, plan: Plan, scratch: str) -> tuple[Par
     values |= read_ignored(block, source.places, plan.ignored)
     own = plan.splitter.own_splits(values, np.full(len(lines), source.index))
     block.reject(own == UNKNOWN, f"is in no known split by its {plan.splitter.named_by}")
-    rejected = []
+    rejected = list(_save_rejected(source, block, scratch))
     if block.errors:
-        items = [Rejected(source.name, int(lines[r]), e) for r, e in sorted(block.errors.items())]
-        rejected.append(save_part(scratch, (source.index, int(lines[0])), items, harmless=False))
         usable = block.usable()
         values, lines, own = (
             {n: v.filter(usable) for n, v in values.items()},
@@ -112,6 +111,16 @@ def _type_block(part: Part, block: Block, plan: Plan, scratch: str) -> tuple[Par
         values[schema.split.groups] = pa.array(numbers.astype(np.int64))
     names = plan.identity or [column.name for column in columns if not column.excluded]
     return part, _Typed(values, lines, own, hashing.hash_content(values, names, schema), rejected)
+
+
+def _save_rejected(source: Source, block: Block, scratch: str) -> Iterator[RejectedPart]:
+    topics = collections.defaultdict(list)
+    for row, reason in sorted(block.errors.items()):
+        item = Rejected(source.name, int(block.lines[row]), reason)
+        topics[reason if row in block.harmless else ""].append(item)
+    for topic, items in topics.items():
+        position = source.index, items[0].line or 0
+        yield save_part(scratch, position, items, harmless=bool(topic))._replace(topic=topic)
 
 
 def _cut(rows: pa.RecordBatch, plan: Plan, coarse: bool) -> Iterator[Piece]:

@@ -24,7 +24,7 @@ def predicted(folder, place, *inputs):
 
 
 def test_rows_keep_their_order_columns_and_text(regressor, tmp_path, monkeypatch):
-    monkeypatch.setattr("beam_jobs.tables.sources.text.CHUNK_SIZE", 1 << 16)
+    monkeypatch.setattr("beam_jobs.tables.sources.block.CHUNK_SIZE", 1 << 16)
     rows = list(tables.messy_rows(2500, seed=1))
     turned = [dict(reversed(row.items())) for row in rows]
     inputs = write(tmp_path / "a.csv", rows), write(tmp_path / "b.csv", turned, delimiter=";")

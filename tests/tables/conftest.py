@@ -2,8 +2,8 @@ import pytest
 
 from beam_jobs.tables import plan, shuffle
 from beam_jobs.tables.infer import survey
-from beam_jobs.tables.sources import spans, table, text
-from tests.tables.made import build, houses
+from beam_jobs.tables.sources import block, spans, table
+from tests.tables.made import build, houses, orders
 
 
 @pytest.fixture(scope="session")
@@ -11,10 +11,15 @@ def clean(tmp_path_factory):
     return build(tmp_path_factory.mktemp("clean"), houses())
 
 
+@pytest.fixture(scope="session")
+def stored_orders(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("orders"), orders())
+
+
 @pytest.fixture
 def in_small_pieces(monkeypatch):
     """A few thousand rows then take the paths of many millions."""
-    monkeypatch.setattr(text, "CHUNK_SIZE", 3000)
+    monkeypatch.setattr(block, "CHUNK_SIZE", 3000)
     monkeypatch.setattr(table, "GROUP_BYTES", 20_000)
     monkeypatch.setattr(spans, "SPAN_BYTES", 8_000)
     monkeypatch.setattr(shuffle, "ONE_ROUND_BYTES", 50_000)

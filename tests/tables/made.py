@@ -3,6 +3,7 @@
 import collections
 import csv
 import dataclasses
+import datetime
 import io
 import random
 import struct
@@ -32,6 +33,26 @@ def houses(count=120, seed=0):
             str(draw.randint(1, 9)),
             draw.choice(["Évora", "Bath, Avon", 'The "Hill"', "two\nlines", ""]),
             f"{draw.uniform(-50, 9000):.1f}",
+        ]
+        for index in range(count)
+    ]
+
+
+def orders(count=60):
+    """A header and rows, with a Python value of each type that formats and databases keep."""
+    draw = random.Random(0)
+    start = datetime.datetime(2024, 1, 1)
+    return [["day", "at", "town", "code", "paid", "items", "weight", "cents", "price"]] + [
+        [
+            start.date() + datetime.timedelta(days=draw.randrange(9)),
+            None if index == 3 else start + datetime.timedelta(minutes=draw.randrange(9999)),
+            draw.choice(["Évora", "Bath, Avon", "two\nlines", None]),
+            f"{draw.randrange(5):03}",
+            draw.random() < 0.5,
+            None if index == 5 else draw.randrange(9),
+            None if index == 7 else round(draw.uniform(0, 9), 3),
+            draw.randrange(2**40),
+            round(draw.uniform(-50, 9000), 2),
         ]
         for index in range(count)
     ]

@@ -96,7 +96,9 @@ def test_types_come_from_every_row(tmp_path, in_small_pieces):
         [i % 500, i % 9, i % 5, 2**60 + i, 2**30 + i, 10**20 + i, i % 2 == 0, i / 7]
         for i in range(2000)
     ]
-    rows[-1][:5] = ["A12", "007", 0.5, -(2**62) - 1, ""]
+    for row in rows[-150:]:
+        row[:2] = "A12", "007"
+    rows[-1][2:5] = [0.5, -(2**62) - 1, ""]
     rows[-1][6] = "TRUE"
     built = build(tmp_path, [header, *rows])
     dtypes = "string string float32 int64 float64 string string float32"
@@ -128,15 +130,15 @@ def test_unusable_rows_are_listed_by_line(tmp_path):
         ["x", 1, 2, "NA"],
         ["x", "oops", 2, 3],
         rows[0],
-        ["Total", 9, 9, 9],
+        ["Summe", "", 91, 148],
     ]
     built = build(tmp_path, rows)
     assert len(built.rows) == 30
     assert [(int(line), reason) for _, line, reason in built.rejected] == [
-        (2, "holds units or names where the other rows hold numbers"),
         (33, "runs on in quotes to line 34, and has 3 cells where the header has 4"),
-        (35, "has no value for the target, price"),
         (36, "has 'oops' in a, which is not a usable number"),
+        (2, "holds units or names where the other rows hold numbers"),
+        (35, "has no value for the target, price"),
         (37, "repeats the header"),
         (38, "is a row of totals"),
     ]
@@ -152,9 +154,9 @@ def test_unusable_rows_are_listed_by_line(tmp_path):
         (HOUSES[:1], {}, "no rows"),
         ("", {}, "is empty"),
         ("x,price\n1,\n", {}, "(?s)No usable rows are left.*line 2"),
-        ([*HOUSES, *[["1", "2", "x", ""]] * 11], {}, "11 of 131 rows"),
+        ([*HOUSES, *[["1", "2", "x"]] * 11], {}, "11 of 131 rows"),
         (
-            {"train.csv": HOUSES, "test.csv": [r[:3] for r in HOUSES]},
+            {"train.csv": HOUSES, "test.csv": [[*HOUSES[0][:3], "prise"], *HOUSES[1:]]},
             {},
             "test.csv lacks the target",
         ),

@@ -15,10 +15,10 @@ from beam_jobs.common.errors import UserError
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables import cells
 from beam_jobs.tables.encode import encode_records
+from beam_jobs.tables.sources import block as blocks
 from beam_jobs.tables.sources import text
 from beam_jobs.tables.sources.discover import find_tables
-from beam_jobs.tables.sources.layout import find_layout
-from beam_jobs.tables.sources.read import chunks, parse, read_rows
+from beam_jobs.tables.sources.read import chunks, find_layout, parse, read_rows
 from tests.shared_data import SHARED, needs_shared_data
 from tests.tables.made import as_csv, read_records
 
@@ -63,7 +63,7 @@ def test_any_chunking_gives_every_row_its_cells_and_line(
     path.write_bytes(content.encode())
     layout = find_layout(str(path), ReadOptions(), ["a"])
     found = []
-    with mock.patch.multiple(text, CHUNK_SIZE=chunk_size):
+    with mock.patch.multiple(blocks, CHUNK_SIZE=chunk_size):
         for chunk in chunks(dataclasses.replace(layout, skip_lines=101)):
             block = parse(chunk, layout)
             found += [
@@ -75,7 +75,7 @@ def test_any_chunking_gives_every_row_its_cells_and_line(
 
 @pytest.mark.parametrize("chunk_size", [1, 7, 20, 1000])
 def test_sloppy_quotes_swallow_no_rows(tmp_path, monkeypatch, chunk_size):
-    monkeypatch.setattr(text, "CHUNK_SIZE", chunk_size)
+    monkeypatch.setattr(blocks, "CHUNK_SIZE", chunk_size)
     content = 'path,label\na, "x,\ny" \nb,5" disk\nc,"open\nd,"Big" Joe\ne,NA\nf,"last'
     labels = [(line, row["label"]) for line, row in rows_of(tmp_path, content)]
     assert labels == [
@@ -131,7 +131,7 @@ def test_finding_files(tmp_path):
     files.write_bytes(f"{folder / 'd'}/rejected.csv", b"path,line,reason\r\n")
     assert [file.name for file in find_tables(str(folder))[1]] == ["a.CSV", "b/c.tsv.gz"]
     assert [file.name for file in find_tables(f"{tmp_path}/*/b/*")[1]] == ["odd [1]/b/c.tsv.gz"]
-    with pytest.raises(UserError, match=r"no \.csv"):
+    with pytest.raises(UserError, match="no CSV"):
         find_tables(f"{tmp_path}/*.csv")
 
 

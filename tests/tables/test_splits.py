@@ -201,9 +201,9 @@ def test_no_row_is_in_both_validation_and_test(tmp_path, rows):
 def test_classes_that_do_not_meet_and_a_single_class_are_refused(tmp_path):
     files = {
         f"{split}.csv": table(60, price=lambda i, end=end: ["low", "high"][i % 2] + end)
-        for split, end in (("train", ""), ("test", "."))
+        for split, end in (("train", ""), ("test", "s"))
     }
-    with pytest.raises(UserError, match=r"'high\.' the 'high' of train"):
+    with pytest.raises(UserError, match="'highs' the 'high' of train"):
         build(tmp_path / "a", files)
     with pytest.raises(UserError, match="only one class, 'same'"):
         build(tmp_path / "b", table(30, price=lambda i: "same"))

@@ -10,7 +10,6 @@ from scipy import special
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables.new_rows import Rows, RowStream
 from beam_jobs.tables.schema import Schema
-from beam_jobs.tables.sources.discover import find_tables
 from train.runs.folder import ModelFolder
 from train.runs.task import Predictions
 from train.tables.model import Predictor
@@ -32,9 +31,7 @@ class RowPredictor:
             own = [rows.cells.get(name, blank) for name in stream.names]
             return pa.record_batch([*own, *_answers(self._predictor, rows)], columns)
 
-        listings = map(find_tables, inputs)
-        paths = [f"{folder}/{file.name}" for folder, found in listings for file in found]
-        return Predictions(columns, map(block, stream), paths)
+        return Predictions(columns, map(block, stream), stream.paths, remarks=stream.remarks)
 
 
 def _header(names: Sequence[str], added: Sequence[str]) -> list[str]:

@@ -1,8 +1,8 @@
 """The first pass: what every cell says of its column's type, and a sample of whole rows."""
 
-import collections
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
@@ -10,17 +10,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.tables import cells, dates, hashing
-from beam_jobs.tables.cells import Marks
+from beam_jobs.tables import cells, dates, decimals, hashing
 from beam_jobs.tables.schema import MAX_CLASSES
-from beam_jobs.tables.sources.read import Block
+from beam_jobs.tables.sources.block import Block, as_text
 from beam_jobs.tables.sources.table import Part, Table, map_blocks
 
 SAMPLE_BYTES = 4 << 20  # Tables up to this size are "sampled" whole.
 MAX_LABELS = 3 * MAX_CLASSES  # Leaves room for one class written in several ways.
-# How many cells of a column are of each kind. Codes are like 007 or A12. Large numbers do not fit
-# float32, huge ones do not fit float64, and unfit ones do not fit int64.
-COUNTS = ("numbers", "stray", "missing", "fractions", "codes", "large", "huge", "unfit", "bytes")
+
+
+class Counts(NamedTuple):
+    """How many cells of a column are of each kind. They add up as arrays."""
+
+    numbers: int
+    stray: int  # Neither numbers nor missing.
+    missing: int
+    fractions: int
+    padded: int  # 007
+    lettered: int  # A12
+    tiny: int  # Too near zero for float32.
+    large: int  # Past 2**24, where float32 loses whole numbers.
+    huge: int  # Whole, and with more digits than float64 has.
+    unfit: int  # Blocks with whole numbers that int64 cannot hold.
+    bytes: int
 
 
 class Surveyed(NamedTuple):
@@ -30,29 +42,44 @@ class Surveyed(NamedTuple):
     path: str
     split: str
     delimiter: str
-    marks: np.ndarray  # For each column.
+    marks: np.ndarray  # Column x `decimals.Marks`.
 
 
 @dataclasses.dataclass
 class Survey:
-    rows: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    rows: Counter[str] = dataclasses.field(default_factory=Counter)
     found: int = 0  # Unusable rows too.
-    counts: np.ndarray | int = 0  # Column x COUNTS.
+    tall: int = 0  # Rows that take several lines.
+    counts: np.ndarray | int = 0  # Column x `Counts`.
     dates: np.ndarray | int = 0  # Column x what `dates.count_dates` gives.
+    currencies: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)  # By column.
     files: dict[int, Surveyed] = dataclasses.field(default_factory=dict)
-    labels: set[str] = dataclasses.field(default_factory=set)  # The target's cells.
+    left_out: dict[tuple[str, str], str] = dataclasses.field(default_factory=dict)  # Name, path.
+    others: str = ""  # As in `Table`.
+    # The target's cells, by split, unless there are `too_many_labels`. And its missing cells.
+    labels: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)
+    too_many_labels: bool = False
+    unlabelled: Counter[str] = dataclasses.field(default_factory=Counter)
     # Whole rows: the text of the stored and the ignored columns, then the file, line and key.
     sample: list[pa.RecordBatch] = dataclasses.field(default_factory=list)
 
     def add(self, other: Self) -> Self:
         self.rows += other.rows
         self.found += other.found
+        self.tall += other.tall
         self.counts = self.counts + other.counts
         self.dates = self.dates + other.dates
+        self.currencies += other.currencies
         for index, file in other.files.items():
-            self.files[index] = file._replace(marks=self.files.get(index, file).marks | file.marks)
-        if len(self.labels) <= MAX_LABELS:
-            self.labels |= other.labels
+            before = self.files[index].marks if index in self.files else 0
+            self.files[index] = file._replace(marks=before + file.marks)
+        self.left_out |= other.left_out
+        self.others = self.others or other.others
+        self.labels.update(other.labels)
+        self.too_many_labels |= other.too_many_labels or len(self.labels) > 3 * MAX_LABELS
+        if self.too_many_labels:
+            self.labels.clear()
+        self.unlabelled += other.unlabelled
         self.sample += other.sample
         if len(self.sample) > 32:
             self.sample = [self.sampled()]
@@ -73,64 +100,104 @@ def survey_parts(parts: Sequence[Part], table: Table, threads: int) -> Survey:
     # Wide rows need more bytes to make a sample of a few hundred.
     wanted = max(SAMPLE_BYTES, 5_000 * len(table.names))
     work = functools.partial(_survey_block, table=table, share=wanted / max(table.size, 1))
-    return merge_surveys(map_blocks(work, parts, threads))
+    left_out = {(s.name, s.layout.path): s.left_out for s, _ in parts if s.left_out}
+    files = Survey(left_out=left_out, others=table.others)
+    return merge_surveys(map_blocks(work, parts, threads)).add(files)
 
 
 def _survey_block(part: Part, block: Block, table: Table, share: float) -> Survey:
-    source = part.source
-    labels = cells.read_labels(block.cells[source.places[table.options.target]], {})
-    usable = block.usable() & (pc.binary_length(labels).to_numpy() > 0)
-    columns = [block.column(source.places.get(name)) for name in (*table.names, *table.ignored)]
+    source, names, missing = part.source, table.names, table.options.missing
+    survey, usable = _survey_target(part, block, table)
+    places = (source.places.get(name) for name in (*names, *table.ignored))
+    columns = [block.column(None) if place is None else block.cells[place] for place in places]
     if not usable.all():
-        columns, labels = [column.filter(usable) for column in columns], labels.filter(usable)
-    stored, lines = columns[: len(table.names)], block.lines[usable]
-    marks = [cells.find_marks(column) for column in stored]
+        columns = [column.filter(usable) for column in columns]
+    marks, counts, dated = [], [], []
+    for name, column in zip(names, columns, strict=False):
+        marks.append(decimals.count_marks(column))
+        # `Surveyed.marks` lets a wrong guess at the mark be put right.
+        numbers = cells.read_numbers(column, decimals.likely_mark(marks[-1]), missing)
+        counts.append(_count(column, numbers))
+        dated.append(_count_dates(column, counts[-1], missing))
+        if counts[-1].numbers and (signs := cells.read_currencies(column)) is not None:
+            found = _value_counts(signs.filter(~numbers.stray).drop_null())
+            survey.currencies.update({(name, sign): count for sign, count in found.items()})
+
+    lines = block.lines[usable]
     keys = hashing.hash_places((source.index, 0), lines)
-    chosen = pa.array(np.flatnonzero(hashing.as_share(keys) < share))
-    sample = [*columns, *map(pa.array, (np.full(len(keys), source.index), lines, keys))]
-    about = source.name, source.layout.path, source.split, source.layout.delimiter
-    counts = np.array(list(map(_count, stored, marks)))
-    return Survey(
-        rows=collections.Counter({source.split: len(keys)}),
+    chosen = np.flatnonzero(hashing.as_share(keys) < share)
+    sample = [as_text(column.take(chosen)) for column in columns]
+    sample += map(pa.array, (np.full(len(chosen), source.index), lines[chosen], keys[chosen]))
+    about = source.name, source.layout.title, source.split, source.layout.delimiter
+    return dataclasses.replace(
+        survey,
+        rows=Counter({source.split: len(keys)}),
         found=len(block),
-        counts=counts,
-        dates=np.array(list(map(_count_dates, stored, counts))),
-        files={source.index: Surveyed(*about, np.array(marks, np.uint8))},
-        labels=set(labels.unique()[: MAX_LABELS + 1].to_pylist()),
-        sample=[pa.record_batch(sample, names=[""] * len(sample)).take(chosen)],
+        tall=block.tall,
+        counts=np.array(counts),
+        dates=np.array(dated),
+        files={source.index: Surveyed(*about, np.array(marks))},
+        sample=[pa.record_batch(sample, names=[""] * len(sample))],
     )
 
 
-def _count_dates(column: pa.StringArray, counts: np.ndarray) -> np.ndarray:
-    tally = dict(zip(COUNTS, counts, strict=True))
-    if tally["stray"] or (tally["large"] and not tally["fractions"]):  # Such as 20240305.
-        return dates.count_dates(cells.blank_missing_dates(column))
+def _survey_target(part: Part, block: Block, table: Table) -> tuple[Survey, np.ndarray]:
+    """Also gives the rows that are usable and have a target."""
+    usable, missing = block.usable(), table.options.missing
+    column = block.cells[part.source.places[table.options.target]]
+    if not pa.types.is_string(column.type) and len(column.unique()) > MAX_CLASSES:
+        present = ~np.isnan(cells.read_numbers(column, ".", missing).values)
+        return Survey(too_many_labels=True), usable & present
+    encoded = as_text(column).dictionary_encode()
+    written, indices = encoded.dictionary, encoded.indices.to_numpy()
+    labels, counts = (
+        cells.read_labels(written, {}, missing),
+        np.bincount(indices[usable], None, len(written)),
+    )
+    present = pc.binary_length(labels).to_numpy() > 0
+    survey = Survey(too_many_labels=len(written) > 1.2 * MAX_CLASSES)
+    for at in np.flatnonzero(~present & (counts > 0)):
+        survey.unlabelled[written[at].as_py().strip()] += int(counts[at])
+    if not survey.too_many_labels:
+        for label, count in zip(labels.to_pylist(), counts.tolist(), strict=True):
+            if label and count:
+                survey.labels[part.source.split, label] += count
+    return survey, usable & present[indices]
+
+
+def _value_counts(values: pa.Array) -> dict[str, int]:
+    distinct, counts = pc.value_counts(values).flatten()
+    return dict(zip(distinct.to_pylist(), counts.to_pylist(), strict=True))
+
+
+def _count_dates(column: pa.Array, counts: Counts, missing: cells.Missing) -> np.ndarray:
+    is_compact = counts.large == counts.numbers > 0 and not counts.fractions  # As 20240305 is.
+    if counts.stray or (is_compact and dates.count_dates(as_text(column[:64])).any()):
+        return dates.count_dates(cells.blank_missing_dates(as_text(column), missing))
     return np.zeros(len(dates.ORDERS) + 1, np.int64)
 
 
-def _count(column: pa.StringArray, marks: Marks) -> np.ndarray:
-    # An unclear mark is read as a thousands separator here. `Surveyed.marks` can put that right.
-    unclear = "," if Marks.UNCLEAR_POINT in marks else "."
-    numbers = cells.read_numbers(column, cells.shown_mark([marks]) or unclear)
-    values = numbers.values
-    present = np.isfinite(values)
+def _count(column: pa.Array, numbers: cells.Numbers) -> Counts:
+    values, exact = numbers.values, numbers.exact
+    size, present = np.abs(values), ~np.isnan(values)
     count, stray = np.count_nonzero(present), np.count_nonzero(numbers.stray)
     fractions = np.count_nonzero(np.floor(values) < values)
-    size = np.abs(values)
-    huge = np.count_nonzero(size >= 2**53)
-    codes = unfit = 0
-    if count and not fractions:
-        zero_first = numbers.text.filter(pc.starts_with(numbers.text, "0"))
+    is_text = pa.types.is_string(column.type)
+    padded = lettered = huge = unfit = 0
+    if is_text and count and not fractions:
+        zero_first = exact.filter(pc.starts_with(exact, "0"))
         longer = zero_first.filter(pc.greater(pc.binary_length(zero_first), 1))
-        codes = pc.match_substring_regex(longer, r"^0\d+$").true_count if len(longer) else 0
-        if huge:
-            only = cells.Numbers(values[present], numbers.stray, numbers.text.filter(present))
-            unfit = cells.exact_integers(only) is None
-            # "1e20" is a measure, but a long run of digits is an id that must not be rounded.
-            huge = pc.match_substring_regex(numbers.text, r"^[+-]?\d{16,}(\.0*)?$").true_count
-    if stray:
+        padded = pc.match_substring_regex(longer, r"^0\d+$").true_count if len(longer) else 0
+    if not fractions and (size >= 2**53).any():
+        only = cells.Numbers(values[present], numbers.stray, exact.filter(present))
+        unfit = cells.exact_integers(only) is None
+        # "1e20" is a measure, but a long run of digits is an id that must not be rounded.
+        huge = pc.match_substring_regex(as_text(exact), r"^[+-]?\d{16,}(\.0*)?$").true_count
+    if is_text and stray:
         strays = column.filter(numbers.stray)
-        codes += pc.match_substring_regex(strays, r"^\s*\pL+[-_]?\d[\w-]*\s*$").true_count
-    large = np.count_nonzero(size > 2**24)
-    missing = len(values) - count - stray
-    return np.array([count, stray, missing, fractions, codes, large, huge, unfit, column.nbytes])
+        lettered = pc.match_substring_regex(strays, r"^\s*\pL+[-_]?\d[\w.-]*\s*$").true_count
+    tiny = np.count_nonzero((size < np.finfo(np.float32).tiny) & (size > 0))
+    large, missing = np.count_nonzero(size > 2**24), len(values) - count - stray
+    text_bytes = pc.sum(pc.binary_length(column)).as_py() or 0 if is_text else 4 * len(column)
+    kinds = count, stray, missing, fractions, padded, lettered, tiny, large, huge, unfit
+    return Counts._make(map(int, (*kinds, text_bytes)))

@@ -1,26 +1,28 @@
-"""Each column's type, and the task, from what the survey counted."""
+"""Each column's type, from what the survey counted."""
 
 import collections
-import dataclasses
-import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.common.errors import UserError
-from beam_jobs.dataset.rejected import too_many
-from beam_jobs.options import TableOptions, Task
-from beam_jobs.tables import cells, dates
-from beam_jobs.tables.cells import Marks
-from beam_jobs.tables.infer import roles
-from beam_jobs.tables.infer.survey import COUNTS, MAX_LABELS, Survey, Surveyed
-from beam_jobs.tables.schema import MAX_CLASSES, Column, Dtype, Schema
+from beam_jobs.dataset.rejected import ALWAYS_TOLERATED, MAX_SHARE, too_many
+from beam_jobs.options import TableOptions
+from beam_jobs.tables import cells, dates, decimals
+from beam_jobs.tables.convert import quote
+from beam_jobs.tables.decimals import Marks
+from beam_jobs.tables.infer.survey import Counts, Survey, Surveyed
+from beam_jobs.tables.infer.target import with_task
+from beam_jobs.tables.schema import Column, Dtype, Schema
+from beam_jobs.tables.sources.table import UNLABELLED
+from beam_jobs.tables.spellings import find_spellings
 
-MAX_PLAIN_CLASSES = 20
-MAX_NAMED_CLASSES = 1000
-_CLASS_NAME = re.compile(r"class|label|categor|species", re.IGNORECASE)
+NOT_READ = "Not read"
+_WITH_UNIT = r"^\s*([A-Z]{3}|[A-Z]{1,2}\$) ?-?\d[\d.,]*\s*$|^\s*-?\d[\d.,]* ?\pL[\pL/²³]{0,9}\s*$"
 
 
 class Types(NamedTuple):
@@ -30,216 +32,237 @@ class Types(NamedTuple):
     notes: list[str]
 
 
+class _Seen(NamedTuple):
+    """What the survey saw of one column."""
+
+    name: str
+    counts: Counts
+    dates: np.ndarray
+    text: pa.StringArray  # Its sample.
+
+
 def infer_types(survey: Survey, text: dict[str, pa.Array], options: TableOptions) -> Types:
     """`text` is the sample of each stored column."""
-    names = list(text)
-    tallies = {
-        name: dict(zip(COUNTS, row, strict=True))
-        for name, row in zip(names, np.asarray(survey.counts).tolist(), strict=True)
-    }
-    orders = _date_orders(
-        dict(zip(names, np.asarray(survey.dates), strict=True)), tallies, text, options
-    )
-    numeric = [n for n in names if n not in orders and _is_number(n, tallies[n], text[n], options)]
-    is_number = set(numeric)
+    counts = map(Counts._make, np.asarray(survey.counts).tolist())
+    seen = list(map(_Seen, text, counts, np.asarray(survey.dates), text.values()))
+    orders = _date_orders(seen, options)
+    numeric = {own.name for own in seen if own.name not in orders and _is_number(own, options)}
     marks = {
         index: {
-            n: Marks(m) for n, m in zip(names, file.marks.tolist(), strict=True) if n in is_number
+            n: Marks(*m) for n, m in zip(text, file.marks.tolist(), strict=True) if n in numeric
         }
         for index, file in survey.files.items()
     }
-    decimals, proven = _decimal_marks(survey.files, marks, options.decimal_mark)
-    for file, own in marks.items():
-        unclear = Marks.UNCLEAR_POINT if decimals[file] == "." else Marks.UNCLEAR_COMMA
-        for name in numeric:
-            tallies[name]["fractions"] += unclear in own[name]
+    file_marks, proven = _decimal_marks(survey.files, marks, options.decimal_mark)
 
-    columns = [
-        Column(
-            name,
-            "number",
-            _dtype(tallies[name], name == options.target),
-            "" if tallies[name]["numbers"] or name == options.target else "is empty",
-        )
-        if name in is_number
-        else Column(name, "date", "string", date_order=orders[name])
-        if name in orders
-        else Column(name, "category", "string", spellings=_spellings(text[name]))
-        for name in names
-    ]
-    schema = Schema(options.target, "regression", [], columns, proven)
-    schema = _with_task(schema, survey, text[options.target], set(decimals.values()), options)
+    columns, notes = [], list(_file_notes(survey))
+    for own in seen:
+        if own.name in orders:
+            column = Column(own.name, "date", "string", date_order=orders[own.name])
+        elif own.name in numeric:
+            own_marks = [(marks[index][own.name], mark) for index, mark in file_marks.items()]
+            column = _number_column(own, own_marks, _currency(own.name, survey, options), options)
+        else:
+            is_input = own.name != options.target
+            spellings, merged = find_spellings(own.text, options.missing, words=is_input)
+            column = Column(own.name, "category", "string", spellings=spellings)
+            notes += [f"In {own.name}, rare spellings such as {merged}."] * bool(merged)
+        columns.append(column)
+        notes += _type_notes(column, own, options)
+    schema = Schema(
+        options.target,
+        "regression",
+        [],
+        columns,
+        proven,
+        missing=None if options.missing is None else list(options.missing),
+        unlabelled=sorted(name for (name, _), why in survey.left_out.items() if why == UNLABELLED),
+    )
+    schema, target_notes = with_task(schema, survey, text, set(file_marks.values()), options)
     rows = survey.rows.total()
-    size = sum(4 * rows if name in is_number else tallies[name]["bytes"] for name in names)
-    return Types(schema, decimals, size, _notes(schema, tallies, text, options))
+    size = sum(4 * rows + (own.name not in numeric) * own.counts.bytes for own in seen)
+    return Types(schema, file_marks, size, notes + target_notes)
 
 
-def _date_orders(
-    counts: dict[str, np.ndarray],
-    tallies: dict[str, dict[str, int]],
-    text: dict[str, pa.Array],
-    options: TableOptions,
-) -> dict[str, str]:
+def _date_orders(seen: list[_Seen], options: TableOptions) -> dict[str, str]:
     """The date columns, each with what comes first in its dates."""
     orders = {}
-    for name, own in counts.items():
-        filled = tallies[name]["numbers"] + tallies[name]["stray"]
-        stray = filled - own.max() if tallies[name]["stray"] else 1000 * (filled - own.max())
-        named = name in (options.target, *options.numbers, *options.categories)
-        if own.any() and not named and 4 * stray <= own.max() and not too_many(stray, filled):
-            orders[name] = options.date_order or dates.settle_order(own, text[name])
-    shown = set(filter(None, orders.values()))
-    for name in orders:
-        if orders[name] is None and len(shown) != 1:
-            raise UserError(
-                f"Dates such as {max(text[name].to_pylist(), key=len)!r} in column {name!r} could "
-                "start with the day or the month. Pass --date_order=day or --date_order=month."
+    for name, counts, read, text in seen:
+        if not read.any() or name in (options.target, *options.numbers, *options.categories):
+            continue
+        filled = counts.numbers + counts.stray
+        # Some that only the day fits first, and some that only the month does.
+        if min(read[:2]) > read[-1] and max(read[:2]) < filled:
+            by_day, by_month = (
+                dates.read_dates(text, order).is_valid() for order in ("day", "month")
             )
+            one_way = [
+                text.filter(pc.and_not(a, b)) for a, b in ((by_day, by_month), (by_month, by_day))
+            ]
+            if min(map(len, one_way)) > max(2, len(text) / 100) and not options.date_order:
+                raise UserError(
+                    f"Column {name!r} has dates with the day first, such as "
+                    f"{quote(one_way[0][0].as_py())}, and with the month first, such as "
+                    f"{quote(one_way[1][0].as_py())}. Write them in one way, or pass "
+                    f"--ignore={shlex.quote(name)}"
+                )
+        stray = filled - read.max()
+        # Numbers are dates only if all of them are.
+        if not stray or (
+            counts.stray > stray and 4 * stray <= read.max() and not too_many(stray, filled)
+        ):
+            order = dates.settle_order(read, text)
+            orders[name] = order if order == "" else options.date_order or order
+    shown = set(filter(None, orders.values()))
+    for name, _, _, text in seen:
+        if name in orders and orders[name] is None and len(shown) != 1:
+            raise UserError(dates.ask_for_order(name, text))
     return {name: min(shown) if order is None else order for name, order in orders.items()}
 
 
-def _is_number(name: str, tally: dict[str, int], text: pa.Array, options: TableOptions) -> bool:
-    if name in options.numbers or (name == options.target and options.task == "regression"):
-        if tally["stray"] and not tally["numbers"]:
+def _is_number(seen: _Seen, options: TableOptions) -> bool:
+    name, counts, _, text = seen
+    stray, numbers, is_target = counts.stray, counts.numbers, name == options.target
+    if name in options.numbers or (is_target and options.task == "regression"):
+        if stray and not numbers:
             flag = "--numbers" if name in options.numbers else "--task=regression"
             raise UserError(f"{flag} needs numbers, but {name!r} holds only text.")
         return True
-    if name in options.categories:
+    if name in options.categories or _holds_codes(counts, text):
         return False
-    if not tally["fractions"] and (tally["codes"] or _loses_digits(tally)):
+    if not stray:
+        return bool(numbers) or not any(
+            cells.read_categories(text, {}, options.missing).to_pylist()
+        )
+    if 4 * stray > numbers or (too_many(stray, stray + numbers) and not is_target):
         return False
-    if not tally["stray"]:
-        return bool(tally["numbers"]) or not any(cells.read_categories(text, {}).to_pylist())
-    # A few words among measures are slips. Among a few whole numbers, they are more codes.
-    stray, numbers = tally["stray"], tally["numbers"]
-    few = 4 * stray <= numbers and (name == options.target or not too_many(stray, stray + numbers))
-    distinct = len(text.unique())
-    return few and (tally["fractions"] > 0 or distinct > min(100, max(12, len(text) / 2)))
+    # A few words among measures are slips. Among a few whole numbers, more than a few are levels.
+    is_measure = counts.fractions or len(text.unique()) > min(100, max(12, len(text) / 2))
+    return bool(is_measure) or stray <= min(ALWAYS_TOLERATED, max(numbers / 100, numbers > 20))
 
 
-def _loses_digits(tally: dict[str, int]) -> bool:
-    return bool(tally["huge"] and (tally["missing"] or tally["unfit"]))
+def _holds_codes(counts: Counts, text: pa.StringArray) -> bool:
+    """Such as 007, A12, or more digits than a number keeps. A few such cells are slips."""
+    if counts.lettered > ALWAYS_TOLERATED:
+        return True
+    if counts.fractions:
+        return False
+    codes = counts.padded + counts.lettered
+    widths = (
+        pc.binary_length(text.filter(pc.match_substring_regex(text, r"^\d+$"))) if codes else ()
+    )
+    is_fixed_width = counts.padded > 2 and len(set(widths)) == 1  # As postcodes are.
+    is_common = codes > max(MAX_SHARE * counts.numbers, counts.numbers > 10)
+    return is_fixed_width or is_common or bool(counts.huge and (counts.missing or counts.unfit))
 
 
-def _dtype(tally: dict[str, int], is_target: bool) -> Dtype:
-    if tally["fractions"] or not tally["large"]:
-        return "float32"
-    return "float64" if tally["unfit"] or (tally["missing"] and not is_target) else "int64"
+def _number_column(
+    seen: _Seen, marks: list[tuple[Marks, str]], currency: str, options: TableOptions
+) -> Column:
+    """`marks` holds what the column shows in each file, with that file's decimal mark."""
+    name, counts, _, text = seen
+    own = {decimals.own_mark(shown) for shown, _ in marks} - {""}
+    differs = any(decimals.own_mark(shown) not in ("", mark) for shown, mark in marks)
+    decimal = own.pop() if len(own) == 1 and differs and not options.decimal else ""
+    has_fractions = counts.fractions or any(
+        shown.unclear_point if (decimal or mark) == "." else shown.unclear_comma
+        for shown, mark in marks
+    )
+    dtype: Dtype = "float32"
+    if has_fractions:
+        values = cells.read_numbers(text, decimal or marks[0][1], options.missing).values
+        dtype = "float64" if counts.tiny or _needs_float64(values) else "float32"
+    elif counts.large:
+        has_gaps = counts.missing and name != options.target
+        dtype = "float64" if counts.unfit or has_gaps else "int64"
+    excluded = "" if counts.numbers or name == options.target else "is empty"
+    return Column(name, "number", dtype, excluded, decimal=decimal, currency=currency)
+
+
+def _needs_float64(values: np.ndarray) -> bool:
+    """Whether float32 would make different values equal, or blur them against their spread."""
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) < 2:
+        return False
+    narrow = distinct.astype(np.float32)
+    # 0.1 + 0.2 and 0.3 are meant to be equal.
+    merged = (np.diff(narrow) == 0) & (np.diff(distinct) > 1e-13 * np.abs(distinct[1:]))
+    return bool(merged.mean() > 0.01 or np.abs(narrow - distinct).max() > 1e-4 * distinct.std())
+
+
+def _currency(name: str, survey: Survey, options: TableOptions) -> str:
+    signs = sorted((-n, sign) for (column, sign), n in survey.currencies.items() if column == name)
+    if not signs or name in options.numbers:
+        return ""
+    others, total = (-sum(count for count, _ in part) for part in (signs[1:], signs))
+    if too_many(others, total) or 4 * others > total:
+        raise UserError(
+            f"Column {name!r} mixes currencies: {', '.join(sign for _, sign in signs)}. Convert "
+            f"them to one, or pass --numbers={shlex.quote(name)} to drop the signs."
+        )
+    return signs[0][1]
 
 
 def _decimal_marks(
     files: Mapping[int, Surveyed], marks: dict[int, dict[str, Marks]], given: str
 ) -> tuple[dict[int, str], dict[str, str]]:
     """Each file's mark, and the mark of each delimiter whose files prove just one."""
-    shown = {index: given or cells.shown_mark(marks[index].values()) for index in sorted(files)}
+    shown = {
+        index: given or decimals.shown_mark(marks[index].values(), files[index].delimiter)
+        for index in sorted(files)
+    }
     by_delimiter: dict[str, set[str]] = collections.defaultdict(set)
     for index, mark in shown.items():
         by_delimiter[files[index].delimiter] |= set(mark)
     proven = {key: found.pop() for key, found in by_delimiter.items() if len(found) == 1}
-    decimals = {
+    chosen = {
         index: mark
         or proven.get(files[index].delimiter)
-        or cells.assumed_mark(files[index].path, files[index].delimiter, marks[index])
+        or decimals.assumed_mark(files[index].path, files[index].delimiter, marks[index])
         for index, mark in shown.items()
     }
-    return decimals, proven
+    return chosen, proven
 
 
-def _spellings(text: pa.Array) -> dict[str, str]:
-    """A spreadsheet rewrites true as TRUE, so all spellings become the commonest."""
-    counts = collections.Counter(cell.strip() for cell in text.to_pylist())
-    spellings: dict[str, str] = {}
-    for forms in cells.BOOLEANS:
-        if counts[usual := max(forms, key=counts.__getitem__)]:
-            spellings |= {form: usual for form in forms if form != usual}
-    return spellings
+def _file_notes(survey: Survey) -> Iterator[str]:
+    """Every file is read or named, and every line is accounted for."""
+    by_reason = collections.defaultdict(list)
+    for (name, path), reason in sorted(survey.left_out.items()):
+        by_reason[reason].append(path if reason == UNLABELLED else name)
+    if paths := by_reason.pop(UNLABELLED, None):
+        yield (
+            f"{NOT_READ}, for want of the target column: {', '.join(paths)}. To predict it, train "
+            f"a model and run: python -m train.predict --model_dir=MODEL {shlex.join(paths)}"
+        )
+    for reason, names in by_reason.items():
+        yield f"{NOT_READ}, since it {reason}: {', '.join(names)}."
+    if survey.others:
+        yield f"{NOT_READ}, since it is hidden or in no format of a table: {survey.others}."
+    if survey.tall:
+        yield f"Rows that take several lines, with a line break in quotes: {survey.tall:,}."
 
 
-def _with_task(
-    schema: Schema, survey: Survey, sampled: pa.Array, decimals: set[str], options: TableOptions
-) -> Schema:
-    target, written = schema.target_column, pa.array(survey.labels, pa.string())
-    numeric = target.kind == "number"
-    if numeric:
-        values = np.concatenate([cells.read_numbers(written, mark).values for mark in decimals])
-        values = np.unique(values[np.isfinite(values)])
-        if (options.task or _task(target.name, values, survey, options)) == "regression":
-            return schema
-        names = cells.number_labels(values).to_pylist()
+def _type_notes(column: Column, seen: _Seen, options: TableOptions) -> Iterator[str]:
+    name, counts, _, text = seen
+    if not counts.stray or column.kind == "date" or name in options.categories:
+        return
+    if column.kind == "number":
+        yield (
+            f"{name} is numbers but for {counts.stray:,} of its cells, whose rows are rejected. "
+            "If they are all codes, name it in --categories."
+        )
+    elif counts.stray < counts.numbers:
+        strays = text.filter(cells.read_numbers(text, ".", options.missing).stray)
+        example = f", such as {quote(strays[0].as_py())}" if len(strays) else ""
+        yield (
+            f"{name} is taken as categories, since {counts.stray:,} of its cells are not "
+            f"numbers{example}. To reject those rows instead, name it in --numbers."
+        )
     else:
-        names = sorted(set(cells.read_labels(written, target.spellings).to_pylist()), key=_natural)
-        if not options.task and len(names) > MAX_PLAIN_CLASSES and roles.is_nearly_unique(sampled):
-            raise UserError(
-                f"The target {target.name!r} is text that hardly ever repeats, such as "
-                f"{names[-1][:40]!r}. If it should be numbers, pass --task=regression to list the "
-                "rows where it is not. If these are classes, pass --task=classification."
+        distinct = text.unique()
+        with_unit = distinct.filter(pc.match_substring_regex(distinct, _WITH_UNIT))
+        if len(with_unit) > max(20, 0.9 * len(distinct)):
+            yield (
+                f"{name} is taken as categories, since its cells hold a unit, as "
+                f"{quote(with_unit[0].as_py())} does. To use it as numbers, remove the unit."
             )
-    if len(names) > MAX_CLASSES or len(written) > MAX_LABELS:
-        raise UserError(
-            f"The target {target.name!r} has over {MAX_CLASSES:,} classes, which is the limit. "
-            "If it is a measure, pass --task=regression."
-        )
-    label = dataclasses.replace(target, kind="category", dtype="int64")
-    return dataclasses.replace(
-        schema,
-        task="classification",
-        class_names=names,
-        numeric_classes=numeric,
-        columns=[label if column is target else column for column in schema.columns],
-    )
-
-
-def _natural(name: str) -> tuple[list[str], str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
-
-
-def _task(name: str, values: np.ndarray, survey: Survey, options: TableOptions) -> Task:
-    """Whole numbers that are few, or many under a name such as "label", are classes."""
-    limit = MAX_NAMED_CLASSES if _CLASS_NAME.search(name) else MAX_PLAIN_CLASSES
-    few = 1 < len(values) <= min(limit, max(2, survey.rows.total() / 2))
-    classes = few and not (values % 1).any() and name not in options.numbers
-    return "classification" if classes else "regression"
-
-
-def _notes(
-    schema: Schema,
-    tallies: dict[str, dict[str, int]],
-    text: dict[str, pa.Array],
-    options: TableOptions,
-) -> list[str]:
-    notes = []
-    if schema.numeric_classes and not options.task:
-        notes.append(
-            f"{schema.target} holds {len(schema.class_names)} different whole numbers, taken as "
-            "classes. If they are amounts, pass --task=regression."
-        )
-    elif (
-        schema.task == "regression"
-        and not (options.task or tallies[schema.target]["fractions"])
-        and len(text[schema.target].unique()) <= MAX_NAMED_CLASSES
-    ):
-        notes.append(
-            f"{schema.target} holds whole numbers, taken as amounts. If they are classes, pass "
-            "--task=classification."
-        )
-    for column in schema.columns:
-        name, tally = column.name, tallies[column.name]
-        if (
-            column.kind == "number" or (name == schema.target and schema.numeric_classes)
-        ) and tally["stray"]:
-            notes.append(
-                f"{name} is numbers but for {tally['stray']:,} of its cells, whose rows are "
-                "rejected. If they are all codes, name it in --categories."
-            )
-        elif (
-            column.kind == "category"
-            and 0 < tally["stray"] < tally["numbers"]
-            and name not in options.categories
-        ):
-            strays = text[name].filter(cells.read_numbers(text[name], ".").stray)
-            example = f", such as {strays[0].as_py()[:40]!r}" if len(strays) else ""
-            notes.append(
-                f"{name} is taken as categories, since {tally['stray']:,} of its cells are not "
-                f"numbers{example}. To reject those rows instead, name it in --numbers."
-            )
-    return notes

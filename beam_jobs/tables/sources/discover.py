@@ -1,39 +1,73 @@
 """The table files that a path, folder or glob stands for."""
 
 import collections
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from beam_jobs.common import files
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import UserError, did_you_mean
 from beam_jobs.dataset import rejected
 from beam_jobs.dataset.splits import splits_of
+from beam_jobs.tables.sources.streams import WORKBOOKS, list_archive, split_inside
 
-_TABLE = re.compile(r"\.(csv|tsv)(\.gz)?(-\d+-of-\d+)?$", re.IGNORECASE)
+_ENDING = r"(-\d+-of-\d+)?(\.(gz|gzip|bz2|xz|zst|zstd|zip))?(-\d+-of-\d+)?$"
+_TABLE = re.compile(rf"\.(csv|tsv|parquet|parq|pq|jsonl|ndjson|{WORKBOOKS}){_ENDING}", re.I)
+# Such a file is often a table, and as often a description of one.
+_PERHAPS = re.compile(rf"(\.(txt|tab|psv|dat|data|json)|(^|/)[^./]+){_ENDING}", re.I)
+_WORKBOOK = re.compile(rf"\.({WORKBOOKS})$", re.I)
+_SHEET = re.compile(rf"\.({WORKBOOKS})/[^/]+$", re.I)
+# A folder with one of these files is a dataset or a model of ours.
+_OUR_FOLDERS = ("dataset_info.json", "flags.cfg")
+
+
+class Listing(NamedTuple):
+    folder: str
+    tables: list[files.File]  # Named relative to the folder. The doubtful ones come last.
+    others: list[str]  # Files in no format that holds a table.
+
+
+def list_input(input: str) -> Listing:
+    """A file in a zip archive, or one of several sheets, is listed as a file of its own."""
+    outer, inner = split_inside(files.absolute(input), f"zip|{WORKBOOKS}")
+    folder, found = files.expand(outer)
+    found = _without_ours(folder, found) if folder == outer or len(found) > 1 else found
+    named = not any(_is_candidate(file.name) for file in found) and folder != outer
+    if len(found) == 1 and f"{folder}/{found[0].name}" == outer:
+        named = not found[0].name.lower().endswith(".zip")
+    found = [part for file in found for part in _contents(folder, file)]
+    if inner:
+        names = [file.name.partition("/")[2] for file in found]
+        found = [
+            f for f, n in zip(found, names, strict=True) if f"{n or inner}/".startswith(f"{inner}/")
+        ]
+        if not found:
+            raise UserError(f"{outer} does not hold {inner!r}.{did_you_mean(inner, names)}")
+    tables = [file for file in found if named or _is_candidate(file.name)]
+    if not tables:
+        raise UserError(f"There is no CSV, Parquet, JSON Lines or workbook file at {input}.")
+    for file in tables:
+        if file.problem and not is_doubtful(file.name):
+            raise UserError(f"{folder}/{file.name} cannot be read: {file.problem}.")
+    tables = sorted((f for f in tables if not f.problem), key=lambda f: is_doubtful(f.name))
+    return Listing(folder, tables, sorted({f.name for f in found} - {f.name for f in tables}))
 
 
 def find_tables(input: str) -> tuple[str, list[files.File]]:
-    """A folder, and the files that `input` stands for, named relative to it and in order."""
-    folder, found = files.expand(input)
-    tables = [file for file in found if _TABLE.search(file.name)]
-    found = tables or (found if folder != files.absolute(input) else [])
-    found = [file for file in found if not files.is_clutter(file.name)]
-    # Excel leaves ~$ files beside open ones, and a dataset may be kept inside its own input.
-    found = [file for file in found if not re.search(r"(^|/)~\$", file.name)]
-    found = [
-        file for file in found if file.problem or not rejected.is_list(f"{folder}/{file.name}")
-    ]
-    if not found:
-        raise UserError(f"There is no .csv or .tsv file at {input}.")
-    for file in found:
-        if file.problem:
-            raise UserError(f"{folder}/{file.name} cannot be read: {file.problem}.")
-    return folder, found
+    """A folder, and the tables in it that `input` stands for. Doubtful ones are a last resort."""
+    folder, tables, _ = list_input(input)
+    return folder, [file for file in tables if not is_doubtful(file.name)] or tables
+
+
+def is_doubtful(name: str) -> bool:
+    """Whether only its header can tell that a file, such as a .txt or a sheet, holds the table."""
+    return not _TABLE.search(name)
 
 
 def splits_of_files(names: Sequence[str]) -> dict[str, str]:
     """Each file's split. Its own name counts most, then the nearest folder. The rest are train."""
-    paths = {name: tuple(_TABLE.sub("", name).split("/")) for name in names}
+    paths = {name: tuple(map(_stem, name.split("/"))) for name in names}
     siblings = collections.defaultdict(set)
     for path in paths.values():
         for depth, part in enumerate(path):
@@ -45,3 +79,59 @@ def splits_of_files(names: Sequence[str]) -> dict[str, str]:
         return next(filter(None, found), "train")
 
     return {name: split(path) for name, path in paths.items()}
+
+
+def _stem(name: str) -> str:
+    return re.sub(rf"(\.(txt|tab|psv|dat|data|json))?{_ENDING}", "", _TABLE.sub("", name))
+
+
+def _is_candidate(name: str) -> bool:
+    return any(pattern.search(name) for pattern in (_TABLE, _PERHAPS, _SHEET))
+
+
+def _is_clutter(name: str) -> bool:
+    # Excel leaves ~$ files beside open ones, and Spark marks a finished folder.
+    return files.is_clutter(name) or bool(re.search(r"(^|/)(~\$|_SUCCESS$)", name))
+
+
+def _without_ours(folder: str, found: Sequence[files.File]) -> list[files.File]:
+    """Datasets, models and predictions are often kept inside their own input."""
+    names = {file.name for file in found}
+    ours = tuple(
+        f"{parent}/"
+        for parent, name in map(posixpath.split, names)
+        if parent and name in _OUR_FOLDERS and f"{parent}/report.html" in names
+    )
+
+    def is_ours(file: files.File) -> bool:
+        parent, name = posixpath.split(file.name)
+        has_receipt = posixpath.join(parent, f".{name}.sha256") in names
+        is_list = not file.problem and rejected.is_list(f"{folder}/{file.name}")
+        return file.name.startswith(ours) or has_receipt or is_list
+
+    return [file for file in found if not _is_clutter(file.name) and not is_ours(file)]
+
+
+def _contents(folder: str, file: files.File) -> Iterator[files.File]:
+    if file.problem or not file.name.lower().endswith(".zip"):
+        return _sheets(folder, [file])
+    members = (
+        files.File(f"{file.name}/{entry.filename}", entry.file_size, file.modified)
+        for entry in list_archive(f"{folder}/{file.name}")
+    )
+    return _sheets(folder, sorted({member for member in members if not _is_clutter(member.name)}))
+
+
+def _sheets(folder: str, found: Iterable[files.File]) -> Iterator[files.File]:
+    for file in found:
+        sheets = {}
+        if _WORKBOOK.search(file.name) and not file.problem:
+            from beam_jobs.tables.sources.workbook import list_sheets  # Arrow is slow to import.
+
+            sheets = list_sheets(f"{folder}/{file.name}")
+        if len(sheets) < 2:
+            yield file
+            continue
+        for sheet, shown in sheets.items():
+            name, size = f"{file.name}/{sheet}", file.size // len(sheets)
+            yield files.File(name, size, file.modified, "" if shown else "hidden")

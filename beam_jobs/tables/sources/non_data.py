@@ -1,4 +1,4 @@
-"""Rows that spreadsheets and scripts leave among the data: headers, units and totals."""
+"""Rows that spreadsheets and scripts leave among the data: headers, units, totals and notes."""
 
 import re
 
@@ -7,51 +7,77 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.tables.cells import MISSING, read_numbers
+from beam_jobs.tables.sources.block import Block, Chunk
 from beam_jobs.tables.sources.layout import Layout, name_key
-from beam_jobs.tables.sources.read import Block, parse
-from beam_jobs.tables.sources.text import Chunk
+from beam_jobs.tables.sources.read import chunks, parse
+from beam_jobs.tables.sources.totals import TAIL_ROWS, find_totals
 
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+_SENTENCE = re.compile(r"\S+\s+\S+\s+\S|[:\uff1a]\s*\D|^\s*(\*|\u203b|```)")
 
 
-def parse_data(chunk: Chunk, layout: Layout) -> Block:
-    """`parse`, with an error on each row that is not data."""
-    block = parse(chunk, layout)
-    _mark_headers(block, layout)
-    if len(block) > 1:
-        if chunk.line == layout.skip_lines + 1 and _starts_with_units(block):
-            block.errors.setdefault(0, "holds units or names where the other rows hold numbers")
-        if chunk.last and _ends_with_totals(block):
-            block.errors.setdefault(len(block) - 1, "is a row of totals")
+def parse_data(chunk: Chunk, layout: Layout, keep_empty: bool = False) -> Block:
+    """`parse`, with each row that is not data set aside."""
+    block = parse(chunk, layout, keep_empty)
+    first = chunk.line == layout.skip_lines + 1
+    is_typed_by_hand = layout.format in ("delimited", "workbook")
+    if is_typed_by_hand:
+        _mark_headers(block, layout)
+    if len(block) < 2 or not (first or chunk.last):
+        return block
+    if is_typed_by_hand and first and _starts_with_units(block):
+        block.set_aside([0], "holds units or names where the other rows hold numbers")
+    subtotals, total = find_totals(
+        block, first, chunk.last, lambda: (parse(each, layout) for each in chunks(layout))
+    )
+    block.set_aside(subtotals, "is a row of subtotals")
+    if total is not None:
+        _overrule(block, total, "is a row of totals")
+        for row in range(total + 1, len(block)) if total > 1 else ():
+            _overrule(block, row, "comes after the row of totals")
+    if is_typed_by_hand and chunk.last and len(block.cells) > 1:
+        _mark_footnotes(block)
     return block
+
+
+def _overrule(block: Block, row: int, reason: str) -> None:
+    """Such rows often lack cells, which is no fault in them."""
+    block.errors.pop(row, None)
+    block.set_aside([row], reason)
 
 
 def _mark_headers(block: Block, layout: Layout) -> None:
     # The last column, as the first may be unnamed or follow a byte-order mark.
-    last = layout.names[-1]
-    alike = pc.is_in(block.cells[-1], pa.array([last, f" {last}", f"{last} "]))
+    last, column = layout.names[-1], block.cells[-1]
+    if not pa.types.is_string(column.type):
+        return
+    alike = pc.is_in(column, pa.array([last, f" {last}", f"{last} "]))
     for row in pc.indices_nonzero(alike).to_pylist():
-        pairs = zip(block.cells, layout.names, strict=True)
-        same = sum(name_key(c[row].as_py().strip('\ufeff"')) == name_key(name) for c, name in pairs)
+        pairs = zip(block.row(row), layout.names, strict=True)
+        same = sum(name_key(cell.strip('\ufeff"')) == name_key(name) for cell, name in pairs)
         if 2 * same > len(layout.names):
-            block.errors.setdefault(row, "repeats the header")
+            block.set_aside([row], "repeats the header")
 
 
 def _starts_with_units(block: Block) -> bool:
-    first = pa.concat_arrays([column[:1] for column in block.cells])
-    if np.isfinite(read_numbers(first, ".").values).any():
+    first = block.row(0)
+    if np.isfinite(read_numbers(pa.array(first), ".").values).any():
         return False
     units = 0
-    for cell, column in zip(first.to_pylist(), block.cells, strict=True):
-        below = read_numbers(column[1:50], ".")
-        numeric = np.isfinite(below.values).sum() > 4 * below.stray.sum()
-        units += bool(numeric and cell.strip() not in MISSING)
+    for cell, column in zip(first, block.cells, strict=True):
+        if cell.strip() not in MISSING and units < 2:
+            below = read_numbers(column[1:50], ".")
+            units += bool(np.isfinite(below.values).sum() > 4 * below.stray.sum())
     return units > 1
 
 
-def _ends_with_totals(block: Block) -> bool:
-    label = block.cells[0][-1].as_py()
-    if not _TOTAL.fullmatch(label) or pc.equal(block.cells[0], label).true_count > 1:
-        return False
-    last = pa.concat_arrays([column[-1:] for column in block.cells])
-    return not read_numbers(last[1:], ".").stray.any()
+def _mark_footnotes(block: Block) -> None:
+    """A footnote is a sentence alone in one of the last rows, and unlike the cells above it."""
+    above = block.column(0)[max(0, len(block) - 100) : max(1, len(block) - TAIL_ROWS)].to_pylist()
+    if any(map(_SENTENCE.search, above)):
+        return
+    for row in range(len(block) - 1, max(0, len(block) - TAIL_ROWS), -1):
+        note, *others = map(str.strip, block.row(row))
+        if any(others) or (note and not _SENTENCE.search(note)):
+            break
+        if note and row not in block.harmless:
+            _overrule(block, row, "is a note below the table")

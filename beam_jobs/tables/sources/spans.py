@@ -1,7 +1,7 @@
-"""Dividing one large text file among workers, at the starts of records.
+"""Dividing one large file among workers, at the starts of records.
 
-A line break may lie inside a quoted cell, so each cut is a guess. Reading the stretch before a
-cut proves it, and also counts the lines that later stretches start at.
+Parquet is cut between row groups. In text, a line break may lie inside a quoted cell, so each cut
+is a guess. Reading the stretch before a cut proves it, and counts the lines before the next one.
 """
 
 import codecs
@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.common import files
-from beam_jobs.tables.sources import text
+from beam_jobs.tables.sources import parquet, streams, text
+from beam_jobs.tables.sources.block import Span
 from beam_jobs.tables.sources.layout import Layout
-from beam_jobs.tables.sources.text import Span
 
 SPAN_BYTES = 32 << 20
 _WINDOW = 1 << 16
@@ -31,14 +31,23 @@ class Stretch(NamedTuple):
 
 def stretch_count(layout: Layout, size: int) -> int:
     """How many stretches to `measure`. Zero if the file is small or cannot be divided."""
-    if size < 2 * SPAN_BYTES or not _DIVISIBLE.match(codecs.lookup(layout.encoding).name):
+    if size < 2 * SPAN_BYTES or not layout.names or layout.format == "workbook":
         return 0
+    if not (
+        _DIVISIBLE.match(codecs.lookup(layout.encoding).name) and streams.is_plain(layout.path)
+    ):
+        return 0
+    if layout.format == "parquet":
+        return len(parquet.cuts(layout, SPAN_BYTES)) - 1
     with files.open_file(layout.path) as file:
-        packed = file.read(2) in (b"\x1f\x8b", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return 0 if packed else size // SPAN_BYTES - 1
+        is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return 0 if is_utf16 else size // SPAN_BYTES - 1
 
 
 def measure(layout: Layout, number: int) -> Stretch:
+    if layout.format == "parquet":
+        before, after = parquet.cuts(layout, SPAN_BYTES)[number : number + 2]
+        return Stretch(number, after * parquet.row_size(layout), after - before)
     with files.open_file(layout.path) as file:
         start = _record_start(file, number * SPAN_BYTES, layout.delimiter) if number else 0
         end = _record_start(file, (number + 1) * SPAN_BYTES, layout.delimiter)
@@ -66,6 +75,8 @@ def _record_start(file: BinaryIO, offset: int, delimiter: str) -> int | None:
     file.seek(offset)
     window = file.read(_WINDOW)
     starts = [match.end() for match in re.finditer(b"\n", window[: _WINDOW // 2])][:50]
+    if not delimiter:
+        return offset + starts[0] if starts else None
     stop, quoted = rf"\x{ord(delimiter):02x}\r\n", '"(?:[^"]|"")*'
     regular = rf'^(?:(?:{quoted}"|[^"{stop}]*)[{stop}])*(?:{quoted}"?|[^"]*)$'
     fits = (

@@ -1,6 +1,8 @@
 """The input as one table: its files, where each keeps every column, and the parts to read."""
 
 import dataclasses
+import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -8,14 +10,14 @@ from beam_jobs.common import files, progress
 from beam_jobs.common.errors import UserError
 from beam_jobs.common.threads import ordered_map
 from beam_jobs.options import TableOptions
-from beam_jobs.tables.sources.discover import find_tables, splits_of_files
-from beam_jobs.tables.sources.layout import Layout, find_layout, match_names, nearest_name
+from beam_jobs.tables.sources.block import WHOLE, Block, Chunk, Span
+from beam_jobs.tables.sources.discover import Listing, is_doubtful, list_input, splits_of_files
+from beam_jobs.tables.sources.layout import Layout, match_names, nearest_name
 from beam_jobs.tables.sources.non_data import parse_data
-from beam_jobs.tables.sources.read import Block, chunks
-from beam_jobs.tables.sources.text import WHOLE, Chunk, Span
+from beam_jobs.tables.sources.read import chunks, find_layout
 
-MAX_COLUMNS = 10_000
 GROUP_BYTES = 64 << 20
+UNLABELLED = "has no target column"
 _RULES = ("auto", "random", "folder")
 
 Result = TypeVar("Result")
@@ -37,6 +39,7 @@ class Source:
     layout: Layout
     # Column, as the first file spells it -> its place in this file. Only ignored ones may lack.
     places: dict[str, int]
+    left_out: str = ""  # Why its rows are not read. Its layout then has no names.
 
 
 class Part(NamedTuple):
@@ -59,6 +62,8 @@ class Table:
     reference: Layout | None = None  # The file that the others must agree with.
     size: int = 1 << 62
     largest: int = 1 << 62
+    expansion: float = 1.0  # How much larger than guessed the reference is as text.
+    others: str = ""  # Names the files that are in no format of a table.
 
     @property
     def names(self) -> list[str]:
@@ -74,7 +79,7 @@ class Table:
 
     def list_groups(self) -> Iterator[list[Listed]]:
         """Runs of small files, or one large file."""
-        folder, found = find_tables(self.input)
+        folder, found, _ = list_input(self.input)
         splits = splits_of_files([file.name for file in found])
         group: list[Listed] = []
         size = 0
@@ -86,44 +91,97 @@ class Table:
             size += file.size
         yield group
 
-    def open_source(self, listed: Listed) -> Source | None:
-        """Checks that the file holds this table. An empty file gives None."""
+    def open_source(self, listed: Listed) -> Source:
+        """Checks that the file holds this table. One that plainly holds another is left out."""
         assert self.reference
-        file, options, names = listed.file, self.options, self.names
-        layout = find_layout(f"{listed.folder}/{file.name}", options, [options.target])
+        file, options = listed.file, self.options
+        path = f"{listed.folder}/{file.name}"
+        try:
+            layout = find_layout(path, options, [options.target])
+            places = match_names([*self.names, *self.ignored], layout.names)
+            left_out = self._misfit(layout, places, listed)
+        except UserError as error:
+            if not is_doubtful(file.name) or self.reference.path.endswith(f"/{file.name}"):
+                raise
+            left_out = f"cannot be read as this table ({str(error).splitlines()[0].rstrip('.')})"
+        if left_out:
+            layout, places = Layout(path), {}
+        size = round(_text_size(file) * self.expansion)
+        return Source(listed.number, file.name, size, listed.split, layout, places, left_out)
+
+    def _misfit(self, layout: Layout, places: dict[str, int], listed: Listed) -> str:
+        """Why the file is left out, if it is. Fails if it is this table with a fault."""
+        assert self.reference
         if not layout.names:
-            return None
-        places = match_names([*names, *self.ignored], layout.names)
-        if lacking := [name for name in names if name not in places]:
-            raise _mismatch(layout, self.reference, lacking, options)
+            return "is empty"
+        names, options = self.names, self.options
         taken = {layout.names[place] for place in places.values()}
-        if extra := [name for name in _stored_names(layout, options) if name not in taken]:
-            raise _mismatch(self.reference, layout, extra, options)
-        return Source(listed.number, file.name, _text_size(file), listed.split, layout, places)
+        lacking = [name for name in names if name not in places]
+        extra = [name for name in _stored_names(layout, options) if name not in taken]
+        if not (lacking or extra):
+            return ""
+        inputs, name = set(names) - {options.target}, listed.file.name
+        # Without a header, a file of this table has as many columns, and none of their names.
+        is_headerless = (
+            not places and layout.width == self.reference.width and not is_doubtful(name)
+        )
+        is_other = (
+            2 * len(inputs.intersection(places)) < len(inputs) or "submission" in name.lower()
+        )
+        if is_other and not is_headerless:
+            return "holds other columns"
+        if options.target in lacking and not is_headerless:
+            is_misspelt = nearest_name(options.target, extra) or (extra and listed.split == "train")
+            if not is_misspelt:
+                return UNLABELLED
+        if lacking:
+            raise _mismatch(layout, self.reference, lacking, options)
+        raise _mismatch(self.reference, layout, extra, options)
 
 
-def open_table(
-    input: str, folder: str, found: Sequence[files.File], options: TableOptions
-) -> Table:
-    """Reads one file's header, and checks the flags against it."""
+def open_table(input: str, listing: Listing, options: TableOptions) -> Table:
+    """Reads a few files' headers, and checks the flags against the one that others must match."""
+    folder, found, others = listing
     splits = splits_of_files([file.name for file in found])
     # Errors should blame the odd file, and a training file is the least likely to be odd.
-    paths = [f"{folder}/{f.name}" for f in sorted(found, key=lambda f: splits[f.name] != "train")]
+    by_path = {
+        f"{folder}/{file.name}": file
+        for file in sorted(
+            found,
+            key=lambda f: (
+                is_doubtful(f.name),
+                splits[f.name] != "train",
+                "train" not in f.name.lower(),
+            ),
+        )
+    }
+    failures: list[UserError] = []
 
     def layouts() -> Iterator[Layout]:
-        return (
-            own for path in paths if (own := find_layout(path, options, [options.target])).names
-        )
+        for path, file in by_path.items():
+            try:
+                if (layout := find_layout(path, options, [options.target])).names:
+                    yield layout
+            except UserError as error:
+                if not is_doubtful(file.name):
+                    raise
+                failures.append(error)
 
-    if not (reference := next(layouts(), None)):
-        raise UserError(f"{paths[0]} is empty.")
-    if len(reference.names) > MAX_COLUMNS:
-        raise UserError(f"{reference.path} has over {MAX_COLUMNS:,} columns, which is the limit.")
-    sizes = list(map(_text_size, found))
+    labelled = (own for own in layouts() if match_names([options.target], own.names))
+    first = list(itertools.islice(labelled, 3)) or list(itertools.islice(layouts(), 3))
+    if not first:
+        raise failures[0] if failures else UserError(f"{next(iter(by_path))} is empty.")
+    # A sample submission, or a summary sheet, has the target too, but few other columns.
+    reference = next(own for own in first if 2 * own.width > max(each.width for each in first))
     respelt = _respell(options, reference, layouts)
-    table = Table(files.absolute(input), respelt, reference, sum(sizes), max(sizes))
+    expansion = reference.size / max(1, _text_size(by_path[reference.path])) or 1.0
+    sizes = [round(_text_size(file) * expansion) for file in found]
+    shown = ", ".join(others[:10]) + f" and {len(others) - 10:,} more" * (len(others) > 10)
+    table = Table(
+        files.absolute(input), respelt, reference, sum(sizes), max(sizes), expansion, shown
+    )
     if len(table.names) < 2:
-        raise UserError(f"{reference.path} has no column to learn from beside {respelt.target!r}.")
+        raise UserError(f"{reference.title} has no column to learn from beside {respelt.target!r}.")
     return table
 
 
@@ -134,10 +192,10 @@ def map_blocks(
 
     def all_chunks() -> Iterator[tuple[Part, Chunk]]:
         for part in parts:
-            unreported = (part.span.end or part.source.size) - part.span.start
+            unreported = max(0, (part.span.end or part.source.size) - part.span.start)
             for chunk in chunks(part.source.layout, part.span):
                 yield part, chunk
-                progress.advance(step := min(unreported, len(chunk.data)))
+                progress.advance(step := min(unreported, chunk.size))
                 unreported -= step
             progress.advance(unreported)
 
@@ -149,7 +207,7 @@ def map_blocks(
 
 
 def _text_size(file: files.File) -> int:
-    return file.size * (5 if file.name.lower().endswith(".gz") else 1)
+    return file.size * (5 if re.search(r"\.(gz|bz2|xz|zstd?)$", file.name, re.I) else 1)
 
 
 def _stored_names(layout: Layout, options: TableOptions) -> list[str]:
@@ -167,7 +225,7 @@ def _respell(
         names = reference.names
         listed = f" Its columns are: {', '.join(names[:20])}{', ...' * (len(names) > 20)}"
         raise UserError(
-            f"--{flag}: {reference.path} has no column {word!r}."
+            f"--{flag}: {reference.title} has no column {word!r}."
             + (nearest_name(word, names) or f"{listed}. If it has no header, pass --header.")
         )
 

@@ -1,23 +1,23 @@
-"""A file's bytes as UTF-8 chunks that each hold whole records, so that they parse apart."""
+"""A text file as UTF-8 chunks that each hold whole records, so that they parse apart."""
 
 import codecs
 import contextlib
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TextIO
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.common.errors import NeedsReadFlag, UserError
-from beam_jobs.common.files import open_file
+from beam_jobs.tables.sources.block import WHOLE, Chunk, Span, chunk_size
+from beam_jobs.tables.sources.layout import HEAD_LINES, Layout
+from beam_jobs.tables.sources.streams import open_bytes
 
-CHUNK_SIZE = 2 << 20
 MAX_ROW_SIZE = 16 << 20
+_HEAD_SIZE = 1 << 20
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -25,40 +25,16 @@ _MARKS = {
 }
 
 
-class Span(NamedTuple):
-    """Whole records of a file, by their bytes. By default, all of it."""
-
-    number: int = 0
-    start: int = 0
-    end: int | None = None
-    line: int = 1
-
-
-class Chunk(NamedTuple):
-    data: bytes
-    line: int  # Where it starts in the file, from 1.
-    lines: int
-    last: bool
-
-
-WHOLE = Span()
-
-
 @contextlib.contextmanager
 def open_text(path: str, encoding: str, span: Span = WHOLE) -> Iterator[TextIO]:
-    """Opens a file that may be gzipped. A byte-order mark overrules `encoding`."""
+    """A byte-order mark overrules `encoding`."""
     try:
-        with open_file(path) as file:
+        with open_bytes(path) as stream:
             if span.start:
-                file.seek(span.start)
-            stream: Any = file
+                stream.seek(span.start)
             if span.end is not None:
-                stream = io.BufferedReader(io.BytesIO(file.read(span.end - span.start)))
-            if stream.peek(2)[:2] == b"\x1f\x8b":
-                stream = gzip.GzipFile(fileobj=file)
+                stream = io.BufferedReader(io.BytesIO(stream.read(span.end - span.start)))
             start = stream.peek(4)[:4]
-            if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"):
-                raise UserError(f"{path} is a workbook, archive or Parquet file. Save it as CSV.")
             encoding = next((_MARKS[mark] for mark in _MARKS if start.startswith(mark)), encoding)
             yield io.TextIOWrapper(stream, encoding, newline="")
     except UnicodeError as error:
@@ -66,31 +42,53 @@ def open_text(path: str, encoding: str, span: Span = WHOLE) -> Iterator[TextIO]:
             f"{path} is not {encoding} text.\nName its encoding with --encoding, such as "
             "--encoding=cp1252 for Excel in Western Europe and the Americas."
         ) from error
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise UserError(f"{path} is a damaged or incomplete gzip file: {error}") from error
 
 
-def read_chunks(
-    path: str, encoding: str, delimiter: str, skip_lines: int, width: int, span: Span = WHOLE
-) -> Iterator[Chunk]:
-    size = CHUNK_SIZE * min(1 + width // 100, 6)  # Each chunk costs some time for every column.
-    with open_text(path, encoding, span) as file:
-        line, rest = max(span.line, skip_lines + 1), b""
+def read_head(path: str, encoding: str, count: int = HEAD_LINES) -> list[str]:
+    """The first lines: fewer, if they are very long."""
+    lines: list[str] = []
+    size = 0
+    with open_text(path, encoding) as file:
+        while len(lines) < count and size < _HEAD_SIZE and (line := file.readline(MAX_ROW_SIZE)):
+            if not lines and "\0" in line:
+                raise NeedsReadFlag(
+                    f"{path} is not {encoding} text.\nIf it is UTF-16, pass --encoding=utf-16-le."
+                )
+            if len(line) == MAX_ROW_SIZE:
+                raise _too_long(path, len(lines) + 1)
+            lines.append(line)
+            size += len(line)
+    return lines
+
+
+def read_chunks(layout: Layout, span: Span) -> Iterator[Chunk]:
+    size = chunk_size(layout.width)
+    with open_text(layout.path, layout.encoding, span) as file:
+        line, rest = max(span.line, layout.skip_lines + 1), b""
         for _ in range(line - span.line):
             file.readline()
         ahead = file.read(size)
         while ahead:
             # A row longer than a chunk takes several reads, so ask for as much again.
             data, ahead = rest + ahead.encode(), file.read(max(size, len(rest)))
+            if len(ahead) < size // 8:  # The end stays with the rows above, which it may sum.
+                data, ahead = data + ahead.encode(), ""
             if not ahead and not data.endswith((b"\n", b"\r")):
                 data += b"\n"
-            whole, rest = whole_records(data, delimiter, last=not ahead)
+            whole, rest = whole_records(data, layout.delimiter, last=not ahead)
+            lines = count_lines(whole)
             if len(rest) > 2 * MAX_ROW_SIZE:
-                raise UserError(f"{path}, line {line}: a row is over {MAX_ROW_SIZE >> 20} MB long.")
+                raise _too_long(layout.path, line + lines)
             if whole:
-                lines = count_lines(whole)
-                yield Chunk(whole, line, lines, last=not ahead and span.end is None)
+                yield Chunk(whole, line, lines, len(whole), last=not ahead and span.end is None)
                 line += lines
+
+
+def _too_long(path: str, line: int) -> UserError:
+    return UserError(
+        f"{path}, line {line}: a row is over {MAX_ROW_SIZE >> 20} MB long, which is the limit. "
+        "Is it a table, with a line break after each row?"
+    )
 
 
 def count_lines(data: bytes) -> int:
@@ -106,10 +104,13 @@ def _line_start(data: bytes, position: int) -> int:
 
 
 def whole_records(data: bytes, delimiter: str, last: bool) -> tuple[bytes, bytes]:
-    """The leading records with their quoting made regular, and the bytes left over."""
+    """The leading records with their quoting made regular, and the bytes left over.
+
+    Without a delimiter, each line is a record.
+    """
     # A final CR may be half of a CRLF.
     end = len(data) if last else _line_start(data, len(data) - data.endswith(b"\r"))
-    if b'"' not in data:
+    if not delimiter or b'"' not in data:
         return data[:end], data[end:]
     stop = re.escape(delimiter) + r"\r\n" if delimiter != "\t" else r"\t\r\n"
     cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" {stop}][^{stop}]*)?)'
@@ -130,7 +131,8 @@ def _repair_quotes(data: bytes, stop: str, end: int, last: bool) -> tuple[bytes,
     A parser would let such a quote swallow the rows after it.
     """
     inside = '(?:[^"]++|"")*+'
-    closed = rf'(?<![^{stop}]) *+(?:(?P<closed>"{inside}") *+(?=[{stop}])'
+    spaces = "" if " " in stop else " *+"
+    closed = rf'(?<![^{stop}]){spaces}(?:(?P<closed>"{inside}"){spaces}(?=[{stop}])'
     stray = rf'|(?P<stray>"[^{stop}]*))'
     if not last:
         record, position = 0, 0

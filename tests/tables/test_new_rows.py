@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from beam_jobs.common.errors import UserError
@@ -72,3 +73,47 @@ def test_prediction_needs_neither_beam_nor_tfds():
 def test_a_single_column_uses_the_decimal_mark_of_training(tmp_path):
     schema = build(tmp_path, "x;y\n0,5;1,5\n2,5;0,5\n", "y").schema
     assert read(tmp_path, schema, "x\n1,250\n").values["x"].tolist() == [1.25]
+
+
+def test_retyped_values_are_the_trained_ones_and_only_new_ones_warn(tmp_path, stored_orders):
+    content = """day,at,town,code,paid,items,weight,cents
+2024-01-02,2024-01-02 14:00,Évora,003,True,3,1.5,9
+1/2/2024,1/13/2024 2:00 PM,ÉVORA ,3.0,TRUE,3.0,1.5,9
+2 Jan 2024,,Leeds,3,1,3,1500,9
+"""
+    rows = read(tmp_path, stored_orders.schema, content)
+    assert set(rows.values["day"]) == {"2024-01-02"}
+    assert rows.values["at"].tolist() == ["2024-01-02T14:00:00", "2024-01-13T14:00:00", ""]
+    assert rows.values["town"].tolist() == ["Évora", "Évora", "Leeds"]
+    assert (set(rows.values["code"]), set(rows.values["paid"])) == ({"003"}, {"True"})
+    assert 0 not in rows.warnings
+    assert rows.warnings[2] == (
+        "town: 'Leeds' was not seen in training. weight: '1500' is far outside the training range."
+    )
+    with pytest.raises(UserError, match=r"'1/2/2024' in column 'day'.*--date_order"):
+        read(tmp_path, stored_orders.schema, content.replace("1/13/", "1/12/"))
+
+
+def test_training_settles_the_order_of_dates_and_what_is_missing(tmp_path):
+    rows = [["day", "x", "y"], *([f"{i % 28 + 1}/3/2024", i % 5, i / 7] for i in range(50))]
+    schema = build(tmp_path, rows, "y", missing=("-1",), split_by="random").schema
+    values = read(tmp_path, schema, "day,x\n4/3/2024,-1\n").values
+    np.testing.assert_equal([values["day"][0], values["x"][0]], ["2024-03-04", np.nan])
+    days = read(tmp_path, schema, "day,x\n3/4/2024,1\n3/14/2024,1\n").values["day"]
+    assert days.tolist() == ["2024-03-04", "2024-03-14"]
+
+
+def test_empty_rows_reach_prediction(tmp_path, schema):
+    assert read(tmp_path, schema, "size,code,big\n,,\n\n1,2,3\n,,\n").lines.tolist() == [2, 4, 5]
+    single = build(tmp_path, "x;y\n0,5;1,5\n2,5;0,5\n", "y").schema
+    assert read(tmp_path, single, 'x\n1\n\n""\n2\n\n').lines.tolist() == [2, 3, 4, 5]
+
+
+def test_an_arrow_table_in_memory(schema):
+    table = pa.table({"Size": [1.5, None], "code": [3, 1], "big": [2**40 + 1, 2**40]})
+    (rows,) = RowStream([table], schema)
+    values = {name: values.tolist() for name, values in rows.values.items()}
+    np.testing.assert_equal(
+        values, {"size": [1.5, np.nan], "code": ["03", "01"], "big": [2**40 + 1, 2**40]}
+    )
+    assert (rows.cells["Size"].to_pylist(), rows.warnings) == (["1.5", ""], {})

@@ -1,0 +1,121 @@
+"""The task, and the classes, from the target's cells."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.common.errors import UserError
+from beam_jobs.common.labels import merge_cases, natural_order
+from beam_jobs.options import TableOptions
+from beam_jobs.tables import cells
+from beam_jobs.tables.convert import quote
+from beam_jobs.tables.infer.survey import Survey
+from beam_jobs.tables.schema import MAX_CLASSES, Schema
+from beam_jobs.tables.spellings import merge_punctuation
+
+MAX_PLAIN_CLASSES = 20
+MAX_NAMED_CLASSES = 1000
+_CLASS_NAME = re.compile(r"class|label|categor|species", re.IGNORECASE)
+
+
+def with_task(
+    schema: Schema,
+    survey: Survey,
+    text: Mapping[str, pa.Array],
+    marks: set[str],
+    options: TableOptions,
+) -> tuple[Schema, list[str]]:
+    """Also gives notes. `text` is the sample, and `marks` are the files' decimal marks."""
+    target = schema.target_column
+    numeric, spellings = target.kind == "number", target.spellings
+    if numeric:
+        written = pa.array({label for _, label in survey.labels}, pa.string())
+        readings = [cells.read_numbers(written, target.decimal or m, schema.missing) for m in marks]
+        values = np.unique(np.concatenate([reading.values for reading in readings]))
+        values = values[~np.isnan(values)]
+        is_whole = bool(len(values)) and not (values % 1).any()
+        if options.task == "regression" or not (
+            options.task or (is_whole and _are_few(values, survey, options))
+        ):
+            note = (
+                f"{target.name} holds whole numbers, taken as amounts. If they are classes, pass "
+                "--task=classification."
+            )
+            return schema, [note] * (
+                is_whole and not options.task and len(values) <= MAX_NAMED_CLASSES
+            )
+        names = cells.number_labels(values).to_pylist()
+        note = (
+            f"{target.name} holds {len(names)} different whole numbers, taken as classes. If they "
+            "are amounts, pass --task=regression."
+        )
+        notes = [note] * (not options.task)
+    else:
+        _check_repeats(target.name, text[target.name], options)
+        spellings, notes = _merged_spellings(survey.labels, spellings, options)
+        names = natural_order({spellings.get(label, label) for _, label in survey.labels})
+        _check_na(schema, survey, text, names)
+    if len(names) > MAX_CLASSES or survey.too_many_labels:
+        raise UserError(
+            f"The target {target.name!r} has over {MAX_CLASSES:,} classes, which is the limit. "
+            "If it is a measure, pass --task=regression."
+        )
+    label = dataclasses.replace(target, kind="category", dtype="int64", spellings=spellings)
+    columns = [label if column is target else column for column in schema.columns]
+    classes = {"class_names": names, "numeric_classes": numeric, "columns": columns}
+    return dataclasses.replace(schema, task="classification", **classes), notes
+
+
+def _are_few(values: np.ndarray, survey: Survey, options: TableOptions) -> bool:
+    """Whole numbers that are few, or many under a name such as "label", are classes."""
+    limit = MAX_NAMED_CLASSES if _CLASS_NAME.search(options.target) else MAX_PLAIN_CLASSES
+    few = 1 < len(values) <= min(limit, max(2, survey.rows.total() / 2))
+    return few and options.target not in options.numbers
+
+
+def _check_repeats(name: str, sampled: pa.Array, options: TableOptions) -> None:
+    distinct = len(sampled.unique())
+    if not options.task and distinct > MAX_PLAIN_CLASSES and distinct >= 0.9 * len(sampled):
+        raise UserError(
+            f"The target {name!r} is text that hardly ever repeats, such as "
+            f"{quote(pc.max(sampled).as_py())}. If it should be numbers, pass --task=regression to "
+            "list the rows where it is not. If these are classes, pass --task=classification."
+        )
+
+
+def _merged_spellings(
+    labels: Mapping[tuple[str, str], int], booleans: Mapping[str, str], options: TableOptions
+) -> tuple[dict[str, str], list[str]]:
+    """Each spelling that joins another class -> the name of that, and notes."""
+    spellings, notes = {} if options.class_case == "keep" else dict(booleans), []
+    for merge in (merge_punctuation, merge_cases):
+        counts: collections.Counter[tuple[str, str]] = collections.Counter()
+        for (split, label), count in labels.items():
+            counts[split, spellings.get(label, label)] += count
+        merged, more = merge(counts, options.class_case)
+        spellings = {old: merged.get(new, new) for old, new in spellings.items()} | merged
+        notes += more
+    return spellings, notes
+
+
+def _check_na(
+    schema: Schema, survey: Survey, text: Mapping[str, pa.Array], names: list[str]
+) -> None:
+    """NA is how R writes a missing value, but also North America, Namibia and sodium."""
+    count = survey.unlabelled["NA"]
+    if not count or schema.missing is not None:
+        return
+    numbers = (text[column.name] for column in schema.columns if column.kind == "number")
+    means_missing = any(pc.equal(column, "NA").true_count for column in numbers)
+    looks_like_one = any(re.fullmatch("[A-Z]{2}", name) for name in names)
+    is_common = count > 0.2 * (count + survey.rows.total())
+    if looks_like_one or (is_common and not means_missing):
+        raise UserError(
+            f"The target {schema.target!r} is NA in {count:,} rows. Is NA a class? If so, pass "
+            "--missing= so that only empty cells are missing. If not, pass --missing=NA."
+        )

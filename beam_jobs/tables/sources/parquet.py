@@ -1,0 +1,119 @@
+"""Parquet files, and Arrow tables in memory. A row's line is its number, from 1."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.common.errors import UserError
+from beam_jobs.options import ReadOptions
+from beam_jobs.tables.sources.block import (
+    CELL_BYTES,
+    Block,
+    Chunk,
+    Span,
+    from_arrow,
+    rows_per_chunk,
+)
+from beam_jobs.tables.sources.layout import Layout, unique_names
+from beam_jobs.tables.sources.streams import open_bytes
+
+_BUFFER = 1 << 16  # For each column. Without one, Arrow holds a whole row group.
+_BATCH_BYTES = 32 << 20
+
+
+def find_layout(path: str, options: ReadOptions, expected: Sequence[str]) -> Layout:
+    with _opened(path) as file:
+        return _layout(path, file.schema_arrow, file.metadata.num_rows)
+
+
+def layout_in_memory(table: pa.Table) -> Layout:
+    return _layout("The table", table.schema, len(table), table)
+
+
+def row_size(layout: Layout) -> int:
+    """Spans count bytes as if the rows were text of this length."""
+    return CELL_BYTES * layout.width
+
+
+def cuts(layout: Layout, span_bytes: int) -> list[int]:
+    """The first row of each run of row groups that fills a span."""
+    with _opened(layout.path) as file:
+        starts = _group_starts(file)[:-1]
+    found = [0]
+    for start in starts:
+        if (start - found[-1]) * row_size(layout) >= span_bytes:
+            found.append(start)
+    return found
+
+
+def chunks(layout: Layout, span: Span) -> Iterator[Chunk]:
+    size = row_size(layout)
+    total = layout.size // size
+    row, end = span.start // size, total if span.end is None else span.end // size
+    for batch in _batches(layout, row, end):
+        yield Chunk(batch, row + 1, len(batch), len(batch) * size, row + len(batch) == total)
+        row += len(batch)
+
+
+def parse(chunk: Chunk, layout: Layout, keep_empty: bool) -> Block:
+    cells = [from_arrow(column) for name, column in flattened(chunk.data) if name in layout.keys]
+    return Block(cells, chunk.line + np.arange(chunk.lines), {})
+
+
+def flattened(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
+    """A field `b` of a nested column `a` is the column `a.b`."""
+
+    def flatten(pairs: Iterable[tuple[str, pa.Array]]) -> Iterator[tuple[str, pa.Array]]:
+        for name, column in pairs:
+            if pa.types.is_struct(column.type):
+                names = (f"{name}.{field.name}" for field in column.type)
+                yield from flatten(zip(names, column.flatten(), strict=True))
+            else:
+                yield name, column
+
+    return flatten(zip(batch.schema.names, batch.columns, strict=True))
+
+
+def _layout(path: str, schema: pa.Schema, count: int, rows: pa.Table | None = None) -> Layout:
+    empty = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+    # pandas stores a shuffled or filtered frame's row numbers, which nobody means as a column.
+    keys = tuple(name for name, _ in flattened(empty) if not name.startswith("__index_level_"))
+    size = count * len(keys) * CELL_BYTES
+    return Layout(path, "parquet", unique_names(keys), len(keys), keys=keys, size=size, rows=rows)
+
+
+def _batches(layout: Layout, start: int, end: int) -> Iterator[pa.RecordBatch]:
+    step = rows_per_chunk(end - start, layout.width)
+    if layout.rows is not None:
+        yield from filter(len, layout.rows.combine_chunks().to_batches(step))
+        return
+    with _opened(layout.path) as file:
+        starts = _group_starts(file)
+        groups = [group for group, row in enumerate(starts[:-1]) if start <= row < end]
+        # Cells may be long texts, or whole images.
+        held = sum(file.metadata.row_group(group).total_byte_size for group in groups)
+        step = min(step, 1 + _BATCH_BYTES * (end - start) // max(held, 1))
+        if groups:
+            yield from file.iter_batches(step, groups, use_threads=False)
+
+
+def _group_starts(file: Any) -> list[int]:
+    sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
+    return [0, *itertools.accumulate(sizes)]
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    import pyarrow.parquet
+
+    with open_bytes(path) as stream:
+        try:
+            yield pyarrow.parquet.ParquetFile(
+                stream, buffer_size=_BUFFER, pre_buffer=False, page_checksum_verification=True
+            )
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise UserError(f"{path} is a damaged or incomplete Parquet file: {error}") from error
