@@ -94,11 +94,17 @@ class Job(abc.ABC):
 
 
 def ingest(
-    job: Job, path: files.PathLike, beam_flags: Sequence[str] = (), *, named: bool = True
+    job: Job,
+    path: files.PathLike,
+    beam_flags: Sequence[str] = (),
+    *,
+    named: bool = True,
+    only: str = "",
 ) -> None:
     """Builds the dataset at `path` unless it is current, and prints a summary.
 
-    Unless the user has `named` the dataset, unrelated data never replaces it.
+    Unless the user has `named` the dataset, unrelated data never replaces it. If `only` is a
+    fingerprint, any other records raise `OtherRecords`.
     """
     runner, draft = Runner(beam_flags), Draft(path)
     runner.check_reachable(*job.places, draft.path)
@@ -133,7 +139,12 @@ def ingest(
         _verify(job, results, draft)
         contents = job.finish(results, draft)
         draft.publish(
-            results.shards, results.rejected, contents, source=source, origin=origin_digest(job)
+            results.shards,
+            results.rejected,
+            contents,
+            source=source,
+            origin=origin_digest(job),
+            only=only,
         )
         outputs.remove_if_ours(_failure_list(draft))
     print(f"{contents.summary}\nDataset: {draft.path}\nReport: {draft.path}/report.html")

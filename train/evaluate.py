@@ -14,7 +14,7 @@ _INPUT = flags.DEFINE_string("input", None, "Labelled photos or rows, in any for
 _SPLIT = flags.DEFINE_enum("split", "test", SPLITS, "What to score when there is no --input.")
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "Where the dataset is, if it has moved.")
 _OUTPUT = flags.DEFINE_string(
-    "output", None, "A folder for the scores and the report. Default: MODEL_DIR/evaluation."
+    "output", None, "A folder for what is written. Default: MODEL_DIR/evaluation."
 )
 define_model()
 settings.define_flags(*READ_OPTIONS)

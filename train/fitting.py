@@ -1,10 +1,11 @@
 """`train.fit`: from an input, or a prepared dataset, to a trained model."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from beam_jobs.common import files
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import OtherRecords, UserError
 from beam_jobs.common.settings import as_arguments
 from beam_jobs.dataset.manifest import data_root
 from train.model import Model
@@ -59,7 +60,12 @@ def _settings(task: Task, given: Mapping[str, Any]) -> Settings:
 
 def _prepared(root: str, name: str | None, given: Mapping[str, Any]) -> datasets.Dataset:
     name = name or datasets.WORKED_CASE
-    if name == datasets.WORKED_CASE and "target" not in given and not datasets.exists(root, name):
+    if (
+        name == datasets.WORKED_CASE
+        and "target" not in given
+        and not files.is_remote(root)
+        and not datasets.exists(root, name)
+    ):
         import tfds_yoga
 
         tfds_yoga.YogaPose(data_dir=root).download_and_prepare()
@@ -83,8 +89,16 @@ def _ingested(
     if values.get("labels"):
         values["labels"] = files.absolute(values["labels"])
     request = ingest.Request(task, input, task.ingest_options(**values), root, name)
-    present = folder.record()
-    name = ingest.ingest(
-        request, (lambda: None) if present and present.finished else import_tensorflow
-    )
+    if present := folder.run_so_far():  # Other records would be refused, so must replace nothing.
+        request = dataclasses.replace(
+            request, name=name or present.dataset, only=present.fingerprint
+        )
+    try:
+        name = ingest.ingest(
+            request, (lambda: None) if present and present.finished else import_tensorflow
+        )
+    except OtherRecords:
+        raise folder.holds_another_run(
+            "it trained on other records than --input gives now (to go on with those, drop --input)"
+        ) from None
     return datasets.open_dataset(root, name), [f"--input={input}", *as_arguments(request.options)]

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from beam_jobs.common import files, outputs
 from beam_jobs.common.errors import UserError
-from train.runs import datasets, options
-from train.runs.folder import METRICS, REPORT, ModelFolder, Record, as_json
-from train.runs.imports import import_own, import_tensorflow
-from train.runs.task import Predictions, Predictor, Task
+from train.runs import examples, options
+from train.runs.folder import METRICS, OUTCOMES, REPORT, TRAINED_ON, ModelFolder, Record, as_json
+from train.runs.imports import explaining_failures, import_own, import_tensorflow
+from train.runs.task import Predictions, Predictor, Scored, Task, TrainedOn
 from train.tasks import TASKS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from train.scoring.outcomes import Scores
+    from train.scoring.comparison import Comparison
+    from train.scoring.outcomes import Outcomes, Scores
 
+EVALUATION = (METRICS, REPORT, "predictions.csv")
 FORMATS = ("saved_model", "litert", "onnx")
 READ_OPTIONS = [
     owner
@@ -56,7 +58,7 @@ class Model:
     @property
     def scores(self) -> dict[str, "Scores"]:
         """What training wrote to metrics.json."""
-        return json.loads(files.read_bytes(self.folder.path / METRICS))
+        return self.folder.scores()
 
     def predict(self, inputs: Any, **flags: Any) -> "pd.DataFrame":
         """A row for each example, with the columns of `train.predict`."""
@@ -92,32 +94,43 @@ class Model:
 
         Args:
             data_dir: Where the dataset is, if it has moved.
-            output: A folder for the scores and the report.
+            output: A folder for the scores, the report and a row for each example.
         """
+        from train.runs.predictions import write_blocks
         from train.scoring.summary import summarize
 
-        record, read = self.record, self._options(self.task.evaluate_options, flags)
-        for name in (METRICS, REPORT) if output else ():
-            outputs.check_replaceable(f"{files.absolute(output or '')}/{name}")
-        if input is not None:
-            import_tensorflow()
-            scored = self.task.score_input(self.folder, os.fspath(input), read)
+        read = self._options(self.task.evaluate_options, flags)
+        paths = [f"{files.absolute(output)}/{name}" for name in EVALUATION] if output else []
+        for path in paths:
+            outputs.check_replaceable(path)
+        if input is None:
+            scored = self._score_split(split, data_dir)
         else:
-            dataset = datasets.open_dataset(data_dir or record.data_dir, record.dataset)
-            if dataset.fingerprint != record.fingerprint:
-                raise UserError(
-                    f"{record.dataset} has changed since the model was trained, so its splits may "
-                    "hold training data. Score new data with --input."
-                )
-            import_tensorflow()
-            scored = self.task.score_split(self.folder, dataset, split)
+            with explaining_failures():
+                trained_on = self._trained_on(data_dir)
+                scored = self.task.score_input(self.folder, os.fspath(input), read, trained_on)
         print(summarize(scored.scores))
-        if output:
-            for name, text in ((METRICS, as_json(scored.scores)), (REPORT, scored.report)):
-                with outputs.writing(f"{files.absolute(output)}/{name}") as file:
+        if paths:
+            for path, text in zip(paths, (as_json(scored.scores), scored.report), strict=False):
+                with outputs.writing(path) as file:
                     file.write(text.encode(errors="backslashreplace"))
-            print(f"Report: {os.fspath(output).rstrip('/')}/{REPORT}")
+            with outputs.writing(paths[2]) as file:
+                write_blocks(file, scored.rows())
+            print(f"Each example: {paths[2]}\nReport: {paths[1]}")
         return scored.scores
+
+    def compare(self, other: "Model", *, data_dir: files.PathLike | None = None) -> "Comparison":
+        """This model against another, on the held-out examples that they share. Print it."""
+        from train.scoring.comparison import compare
+
+        names = [str(model.folder.path) for model in (self, other)]
+        aims = [
+            tuple(getattr(model.record.schema, name, "photos") for name in ("target", "task"))
+            for model in (self, other)
+        ]
+        if aims[0] != aims[1]:
+            raise UserError(f"{names[0]} and {names[1]} do not predict the same thing.")
+        return compare(names, self._outcomes(data_dir), other._outcomes(data_dir))
 
     def export(
         self, output: files.PathLike, format: str = "saved_model", *, quantize: bool = False
@@ -134,6 +147,27 @@ class Model:
     def _predictor(self) -> Predictor:
         import_tensorflow()
         return self.task.predictor(self.folder)
+
+    def _score_split(self, split: str, data_dir: files.PathLike | None) -> Scored:
+        dataset = examples.own_split(self.folder, split, data_dir)
+        with explaining_failures():
+            return self.task.score_split(self.folder, dataset, split)
+
+    def _trained_on(self, data_dir: files.PathLike | None) -> TrainedOn | None:
+        """Format version 1 did not keep it, but its dataset may still tell."""
+        if kept := self.folder.read_arrays(TRAINED_ON):
+            return kept
+        dataset = examples.original_dataset(self.record, data_dir)
+        return (
+            self.task.identify(dataset, examples.trained_splits(self.record)) if dataset else None
+        )
+
+    def _outcomes(self, data_dir: files.PathLike | None) -> "Outcomes":
+        from train.scoring.outcomes import Outcomes
+
+        if kept := self.folder.read_arrays(OUTCOMES):
+            return Outcomes.from_arrays(**kept)
+        return self._score_split("test", data_dir).outcomes["test"]
 
     def _options(self, owner: type, flags: Mapping[str, Any]) -> Any:
         own, rest = options.split_off(options.checked(flags, READ_OPTIONS), owner)

@@ -16,6 +16,10 @@ class NeedsReadFlag(UserError):
         return str(self).partition("\n")[0]
 
 
+class OtherRecords(UserError):
+    """An ingest that was to publish only certain records made others, and changed nothing."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no choice is near."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)

@@ -21,6 +21,8 @@ from beam_jobs.common.errors import UserError
 # An etils path serves to join and split names. Its own file methods would need TensorFlow.
 PathLike: TypeAlias = str | os.PathLike[str]
 
+SECONDS_BETWEEN_WRITES = 1.0  # A bucket allows no more to one object.
+
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _WILDCARD = re.compile(r"[*?[]")
@@ -159,6 +161,15 @@ def expand(input: PathLike) -> tuple[str, list[File]]:
         below = walk(f"{folder}/{name}")
         found += [file._replace(name=Path(name, file.name).as_posix()) for file in below]
     return folder, sorted(set(found))
+
+
+def copy_file(source: PathLike, target: PathLike) -> None:
+    """From anywhere to anywhere. The target is replaced only once it is whole."""
+    if is_remote(source) and is_remote(target):
+        copy_files([os.fspath(source)], [os.fspath(target)])
+        return
+    with open_file(source) as old, replacing(target) as new:
+        shutil.copyfileobj(old, new, 1 << 20)
 
 
 def copy_files(sources: Sequence[str], targets: Sequence[str]) -> None:

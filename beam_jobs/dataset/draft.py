@@ -14,7 +14,7 @@ from typing import Any, Self
 from etils import epath
 
 from beam_jobs.common import files
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import OtherRecords, UserError
 from beam_jobs.dataset import manifest, metadata, rejected, swap
 from beam_jobs.dataset.manifest import Manifest, read_manifest
 from beam_jobs.dataset.shards import Shard
@@ -95,6 +95,7 @@ class Draft:
         *,
         source: str,
         origin: str,
+        only: str = "",
     ) -> Manifest:
         """Replaces the dataset. `shards` may come in any order, and empty ones are dropped."""
         folder = f"{self._own}/dataset"
@@ -138,6 +139,8 @@ class Draft:
             files=sizes,
             digests={name: shard.digest for name, shard in named.items()},
         )
+        if only and result.fingerprint != only:
+            raise OtherRecords(f"The input gives other records than {self.name} had.")
         files.write_bytes(f"{folder}/{manifest.FILE_NAME}", result.to_bytes())
         for name in self._check_replaceable():  # Again, since the job may have run for hours.
             files.write_bytes(f"{folder}/{name}", files.read_bytes(f"{self.path}/{name}"))

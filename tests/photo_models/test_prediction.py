@@ -58,5 +58,6 @@ def test_new_labelled_photos_score_as_the_same_photos_in_a_split(home, trained, 
     for name in ("count", "accuracy", "loss"):
         assert scores[name] == pytest.approx(expected[name], abs=1e-4)
     (tmp_path / "TREE").rename(tmp_path / "treee")
-    with pytest.raises(UserError, match="Did you mean 'tree'"):
-        score_input(trained, str(tmp_path))
+    scores = score_input(trained, str(tmp_path)).scores["input"]
+    assert (scores["count"], scores["unknown_class_left_out"]) == (expected["count"] - 2, 2)
+    assert "Did you mean 'tree'" in scores["notes"][0]

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from beam_jobs.common.errors import UserError
 from beam_jobs.images.decode import QUALITY, as_jpeg, stored_jpeg
 from beam_jobs.images.schema import PhotoSchema
 from train import drawn, exporting
 from train.images import inputs, serving
 from train.images.model import load_model
 from train.images.splits import open_splits
-from train.runs import datasets
+from train.runs.examples import original_dataset
 from train.runs.folder import ModelFolder, Record
 
 CHECKED_PHOTOS = 32
@@ -69,12 +68,8 @@ def export(folder: ModelFolder[PhotoSchema], format: str, output: str) -> None:
 def _check_photos(record: Record[PhotoSchema]) -> list[bytes]:
     """Validation photos if the dataset is at hand, and otherwise drawings."""
     max_side = record.schema.max_side
-    try:
-        dataset = datasets.open_dataset(record.data_dir, record.dataset)
-    except UserError:
-        dataset = None
-    if dataset and dataset.fingerprint == record.fingerprint:
-        encoded = open_splits(dataset)["validation"].encoded().take(CHECKED_PHOTOS)
+    if dataset := original_dataset(record):
+        encoded = open_splits(dataset, ["validation"])["validation"].encoded().take(CHECKED_PHOTOS)
         return [stored_jpeg(image.numpy(), max_side) for image, _ in encoded]
     random = np.random.default_rng(0)
     poses = np.resize(list(drawn.POSES), CHECKED_PHOTOS)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -79,10 +79,11 @@ def _only(records: tf.data.Dataset, kept: np.ndarray) -> tf.data.Dataset:
     return marked.filter(untraced(lambda _, keep: keep)).map(untraced(lambda record, _: record))
 
 
-def open_splits(dataset: Dataset) -> dict[str, Split]:
+def open_splits(dataset: Dataset, names: Sequence[str] = SPLITS) -> dict[str, Split]:
     """Copies of a photo count once. A foreign dataset's missing splits are carved from train."""
     keys = dataset.foreign_keys or {"image": "image", "label": "label"}
-    indexes = {split: _index(dataset, split, keys["label"]) for split in dataset.shards}
+    needed = [split for split in dataset.shards if split in names or dataset.foreign_keys]
+    indexes = {split: _index(dataset, split, keys["label"]) for split in needed}
     # TFDS gives the label -1 where it is withheld.
     labelled = {split: index["label"] >= 0 for split, index in indexes.items()}
     sources = {split: (split, own) for split, own in labelled.items() if own.any()}
@@ -94,7 +95,7 @@ def open_splits(dataset: Dataset) -> dict[str, Split]:
                 sources["train"] = "train", sources["train"][1] & (turn != number)
 
     splits = {}
-    for split in SPLITS:
+    for split in names:
         source, usable = sources.get(split, ("", np.zeros(0, bool)))
         if not usable.any():
             raise UserError(

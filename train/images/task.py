@@ -1,5 +1,6 @@
 """The photo task."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from beam_jobs.images.schema import PhotoSchema
@@ -7,7 +8,7 @@ from beam_jobs.options import PhotoOptions
 from train.images.settings import PhotoSettings, PredictOptions
 from train.runs.datasets import WORKED_CASE, Dataset
 from train.runs.folder import ModelFolder
-from train.runs.task import Predictor, Scored, Task, Training
+from train.runs.task import Predictor, Scored, Task, TrainedOn, Training
 
 if TYPE_CHECKING:
     from beam_jobs.ingest import Job
@@ -45,11 +46,20 @@ class PhotoTask(Task[PhotoSchema]):
         return score_split(folder, dataset, split)
 
     def score_input(
-        self, folder: ModelFolder[PhotoSchema], input: str, options: PhotoOptions
+        self,
+        folder: ModelFolder[PhotoSchema],
+        input: str,
+        options: PhotoOptions,
+        trained_on: TrainedOn | None,
     ) -> Scored:
         from train.images.evaluation import score_input
 
-        return score_input(folder, input)
+        return score_input(folder, input, options, trained_on)
+
+    def identify(self, dataset: Dataset[PhotoSchema], splits: Sequence[str]) -> TrainedOn:
+        from train.images.identity import identify
+
+        return identify(dataset, splits)
 
     def export(self, folder: ModelFolder[PhotoSchema], format: str, output: str) -> None:
         from train.images.export import export

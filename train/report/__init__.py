@@ -6,6 +6,7 @@ from typing import Any
 from beam_jobs.common import page
 from train.report import charts
 from train.runs.folder import HISTORY, ModelFolder
+from train.scoring import summary
 from train.scoring.outcomes import Scores
 
 
@@ -15,11 +16,15 @@ def render(
     """The last of `scores` is the headline. For a classifier, pass `classes=by_class(...)`."""
     record = folder.record()
     assert record is not None
+    last = list(scores.values())[-1]
     return page.render(
         [package, __name__],
         template,
         title=f"Model trained on {record.dataset}",
         scores=scores,
+        measure=summary.headline(last),
+        interval=summary.show_interval(last),
+        cautions=summary.cautions(last),
         settings=record.settings,
         kept_epoch=record.kept_epoch,
         curves=charts.training_curves(folder.read(HISTORY)) if folder.has(HISTORY) else {},

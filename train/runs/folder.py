@@ -2,17 +2,26 @@
 
 import contextlib
 import dataclasses
+import io
 import json
+import shutil
 import tempfile
-from collections.abc import Iterator
-from typing import Any, Generic
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic
 
 from etils import epath
 
-from beam_jobs.common import files
+from beam_jobs.common import files, outputs
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.manifest import SCHEMAS, Kind
 from train.runs.datasets import SchemaType
+
+if TYPE_CHECKING:
+    import numpy as np
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
@@ -23,7 +32,13 @@ FLAGS = "flags.cfg"
 HISTORY = "history.csv"
 CHECKPOINTS = "checkpoints"
 PREDICTIONS = "held_out.csv"
-_WRITTEN = (RECORD, MODEL, METRICS, REPORT, FLAGS, HISTORY, CHECKPOINTS, PREDICTIONS)
+EXAMPLES = "examples"  # A folder: the held-out shards, and the next two.
+TRAINED_ON = f"{EXAMPLES}/trained_on.npz"
+OUTCOMES = f"{EXAMPLES}/outcomes.npz"
+# What the end of a run replaces. The record holds their digests.
+RESULTS = (MODEL, METRICS, REPORT, PREDICTIONS, TRAINED_ON, OUTCOMES)
+_LOCK = ".lock"
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +53,12 @@ class Record(Generic[SchemaType]):
     settings: dict[str, Any]
     outside_files: str
     finished: bool = False
-    findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Kept for evaluation.
+    finishing: bool = False  # The results are being written, so may be newer than their digests.
     kept_epoch: int = 0  # Whose weights the model has. Format version 1 does not say.
+    findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Kept for evaluation.
+    # Split -> the name of a shard's copy in `examples` -> records in it.
+    held_out: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
+    digests: dict[str, str] = dataclasses.field(default_factory=dict)  # Of the files that we wrote.
     format_version: int = FORMAT_VERSION
 
 
@@ -51,6 +70,7 @@ class ModelFolder(Generic[SchemaType]):
     def __init__(self, path: files.PathLike) -> None:
         files.is_remote(path)  # Refuses any other kind of URL.
         self.path = epath.Path(path).expanduser()
+        self._next_record = 0.0
 
     def has(self, name: str) -> bool:
         return bool(files.stat_file(self.path / name)) or any(files.walk(self.path / name))
@@ -59,7 +79,8 @@ class ModelFolder(Generic[SchemaType]):
         return files.read_bytes(self.path / name)
 
     def record(self) -> Record[SchemaType] | None:
-        if not self.has(RECORD):
+        """None if there is no run.json."""
+        if not files.stat_file(self.path / RECORD):
             return None
         try:
             fields = json.loads(self.read(RECORD))
@@ -68,53 +89,99 @@ class ModelFolder(Generic[SchemaType]):
             details = fields.pop("details")
             details.pop("features", None)  # Version 1 kept a foreign dataset's keys there.
             schema: Any = SCHEMAS[fields["kind"]].from_json(details)
-            return Record(schema=schema, **fields)
-        except (ValueError, KeyError, TypeError):  # Another program's file of the same name.
-            return None
+            return Record(schema=schema, **fields | {"settings": dict(fields["settings"])})
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(
+                f"{self.path / RECORD} is damaged, or no run of ours wrote it. "
+                "Restore it from a copy, or choose another --model_dir."
+            ) from error
 
     def trained(self) -> Record[SchemaType]:
         record = self.record()
         if record is None:
             raise UserError(f"{self.path} is not a model folder. Give train.main's --model_dir.")
         if not self.has(MODEL):
-            raise UserError(
-                f"{self.path} has no {MODEL} yet. Finish the run with: "
-                f"python -m train.main --flagfile={self.path / FLAGS}"
-            )
+            raise UserError(f"{self.path} has no {MODEL} yet. Finish the run with: {self._rerun}")
         return record
 
-    def is_done(self, wanted: Record) -> bool:
-        """Whether the wanted run is here and finished. Fails if the folder holds anything else."""
+    def scores(self) -> dict[str, Any]:
+        try:
+            return json.loads(self.read(METRICS))
+        except ValueError as error:
+            raise self._damaged(METRICS) from error
+
+    def run_so_far(self) -> Record[SchemaType] | None:
+        """The run that is here, if it has anything to lose. Fails on someone else's files."""
         present = self.record()
         if present is None:
-            if taken := [name for name in _WRITTEN if self.has(name)]:
+            for name in filter(self.has, (*RESULTS, RECORD, FLAGS, HISTORY, CHECKPOINTS)):
                 raise UserError(
-                    f"{self.path} holds {taken[0]}, which no run of ours wrote. "
+                    f"{self.path} holds {name}, which no run of ours wrote. "
                     "Choose another --model_dir."
                 )
-            return False
-        if not self.has(MODEL) and not self.has(CHECKPOINTS):
-            return False  # That run failed before it had anything to lose.
-        if differences := _differences(present, wanted):
-            raise UserError(
-                f"{self.path} holds another run:\n  "
-                + "\n  ".join(differences)
-                + "\nChoose another --model_dir, or delete this one."
-            )
-        whole = all(self.has(name) for name in (MODEL, METRICS, REPORT))
-        return present.finished and whole and present.settings == wanted.settings
+        return present if self.has(MODEL) or self.has(CHECKPOINTS) else None
+
+    def is_done(self, wanted: Record) -> bool:
+        """Whether the wanted run is here and finished. Fails if going on would lose anything."""
+        if present := self.run_so_far():
+            if differences := _differences(present, wanted):
+                raise self.holds_another_run(*differences)
+            whole = all(map(self.has, (MODEL, METRICS, REPORT)))
+            if (
+                present.finished
+                and whole
+                and present.settings["epochs"] == wanted.settings["epochs"]
+            ):
+                return True
+        self.check_results()
+        return False
+
+    def holds_another_run(self, *differences: str) -> UserError:
+        listed = "".join(f"\n  {difference}" for difference in differences)
+        return UserError(
+            f"{self.path} holds another run:{listed}\n"
+            "Choose another --model_dir, or delete this one."
+        )
+
+    def check_results(self) -> None:
+        """Fails if the end of a run would replace a file that we cannot prove to be ours."""
+        record = self.record()
+        if record is None or record.finishing:
+            return
+        for name in (*RESULTS, *[HISTORY] * record.finished):
+            if not self.is_replaceable(name, record):
+                raise UserError(
+                    f"{self.path / name} is not as the run left it, and training would replace "
+                    "it. Move it away, or choose another --model_dir."
+                )
+
+    def is_replaceable(self, name: str, record: Record) -> bool:
+        if record.format_version == 1 or not files.stat_file(self.path / name):
+            return True
+        return record.digests.get(name) == outputs.digest(self.path / name)
+
+    def digests(self, *names: str) -> dict[str, str]:
+        return {name: outputs.digest(self.path / name) for name in names if self.has(name)}
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            if not files.is_remote(self.path):  # Buckets have no locks.
-                import filelock
-
-                try:
-                    stack.enter_context(filelock.FileLock(self.path / ".lock", blocking=False))
-                except filelock.Timeout:
-                    raise UserError(f"Another run is training in {self.path}.") from None
+        if files.is_remote(self.path):  # Buckets have no locks.
             yield
+            return
+        import filelock
+
+        folder = Path(self.path)
+        is_new = not folder.exists()
+        try:
+            lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
+        except filelock.Timeout:
+            raise UserError(f"Another run is training in {self.path}.") from None
+        with lock:
+            try:
+                yield
+            finally:
+                if is_new and {path.name for path in folder.iterdir()} <= {_LOCK}:
+                    shutil.rmtree(folder)  # A refused run leaves nothing.
 
     def write(self, name: str, content: str | dict[str, Any]) -> None:
         text = content if isinstance(content, str) else as_json(content)
@@ -123,25 +190,67 @@ class ModelFolder(Generic[SchemaType]):
 
     def write_record(self, record: Record) -> None:
         fields = {name: value for name, value in vars(record).items() if name != "schema"}
+        time.sleep(max(0, self._next_record - time.monotonic()))
         self.write(RECORD, fields | {"details": record.schema.to_json()})
+        if files.is_remote(self.path):
+            self._next_record = time.monotonic() + files.SECONDS_BETWEEN_WRITES
+
+    def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
+        import numpy as np
+
+        content = io.BytesIO()  # Zip files are written with seeks, which a bucket does not allow.
+        np.savez(content, allow_pickle=False, **arrays)
+        with files.replacing(self.path / name) as file:
+            file.write(content.getbuffer())
+
+    def read_arrays(self, name: str) -> dict[str, "np.ndarray"] | None:
+        import numpy as np
+
+        if not self.has(name):
+            return None
+        try:
+            return dict(np.load(io.BytesIO(self.read(name)), allow_pickle=False))
+        except _ZIP_ERRORS as error:
+            raise self._damaged(name) from error
 
     def save_model(self, model: Any) -> None:
         # Keras writes only to a local name that ends in .keras.
-        with tempfile.TemporaryDirectory() as local, files.replacing(self.path / MODEL) as file:
+        with tempfile.TemporaryDirectory() as local:
             model.save(f"{local}/{MODEL}")
-            file.write(files.read_bytes(f"{local}/{MODEL}"))
+            files.copy_file(f"{local}/{MODEL}", self.path / MODEL)
 
     def load_model(self) -> Any:
         """Keras's safe mode imports and runs nothing: own layers must be registered already."""
         import keras
 
-        try:
-            return keras.saving.load_model(str(self.path / MODEL), compile=False, safe_mode=True)
-        except (TypeError, ValueError, KeyError) as error:
-            raise UserError(
-                f"Cannot load {self.path / MODEL}: {str(error).splitlines()[0][:300]}\n"
-                "If it has layers of your own, name their module with --imports."
-            ) from error
+        with tempfile.TemporaryDirectory() as local:
+            path = str(self.path / MODEL)
+            if files.is_remote(path):
+                files.copy_file(path, path := f"{local}/{MODEL}")
+            try:
+                with zipfile.ZipFile(path) as archive:  # Keras would not notice changed weights.
+                    is_whole = not archive.testzip() and "config.json" in archive.namelist()
+            except (*_ZIP_ERRORS, OSError):
+                is_whole = False
+            if not is_whole:
+                raise self._damaged(MODEL)
+            try:
+                return keras.saving.load_model(path, compile=False, safe_mode=True)
+            except (TypeError, ValueError, KeyError) as error:
+                raise UserError(
+                    f"Cannot load {self.path / MODEL}: {str(error).splitlines()[0][:300]}\n"
+                    "If it has layers of your own, name their module with --imports."
+                ) from error
+
+    @property
+    def _rerun(self) -> str:
+        return f"python -m train.main --flagfile={self.path / FLAGS}"
+
+    def _damaged(self, name: str) -> UserError:
+        return UserError(
+            f"{self.path / name} is damaged. Restore it from a copy, or delete it and {REPORT}, "
+            f"and write them again from the checkpoints with: {self._rerun}"
+        )
 
 
 def _differences(present: Record, wanted: Record) -> list[str]:

@@ -51,6 +51,31 @@ def import_tensorflow() -> None:
         tf.get_logger().setLevel(logging.ERROR)
 
 
+@contextlib.contextmanager
+def explaining_failures() -> Iterator[None]:
+    """Imports TensorFlow. In the block, those of its errors that a user can mend say how."""
+    import_tensorflow()
+    from tensorflow import errors
+
+    try:
+        yield
+    except errors.ResourceExhaustedError as error:
+        raise UserError(
+            "Memory or disk ran out. If memory, raise --accumulate or lower --batch_size."
+        ) from error
+    except errors.OpError as error:
+        # A reader that is written in Python gives an UnknownError, with the cause in its text.
+        if isinstance(error, errors.DataLossError) or "DataLossError" in error.message:
+            raise UserError(
+                "A shard of the dataset is damaged. Delete the dataset and ingest it again."
+            ) from error
+        if isinstance(error, errors.UnavailableError):
+            raise UserError(
+                "A worker or the storage was lost. Run the same command again, on every machine."
+            ) from error
+        raise
+
+
 def import_own(path: str, flag: str) -> Any:
     """The user's own module or function, from a flag such as --loss=my_code.focal."""
     import_tensorflow()

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from beam_jobs.common import command
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import OtherRecords, UserError
 from beam_jobs.dataset.manifest import dataset_path
 from train.runs.task import Task
 
@@ -23,6 +23,7 @@ class Request:
     options: Any
     data_dir: str
     name: str | None  # If None, a name is picked under which no other data is replaced.
+    only: str = ""  # If given, the fingerprint that the records must have to be published.
 
 
 def ingest(request: Request, meanwhile: Callable[[], object]) -> str:
@@ -47,7 +48,7 @@ def ingest(request: Request, meanwhile: Callable[[], object]) -> str:
     said, name, error = pickle.loads(reply)
     print(said, end="", flush=True)
     if error:
-        raise UserError(error)
+        raise error
     return name
 
 
@@ -58,15 +59,15 @@ def answer() -> None:
     def main(_: list[str]) -> None:
         from beam_jobs import ingest as protocol
 
-        name, error = request.name, ""
+        name, error = request.name, None
         with contextlib.redirect_stdout(io.StringIO()) as said:
             try:
                 job = request.task.ingest_job(request.input, request.options)
                 wanted = request.task.dataset_name(request.input)
                 name = name or protocol.free_name(job, request.data_dir, wanted)
-                protocol.ingest(job, dataset_path(request.data_dir, name))
+                protocol.ingest(job, dataset_path(request.data_dir, name), only=request.only)
             except (UserError, OSError) as cause:
-                error = str(cause)
+                error = (OtherRecords if isinstance(cause, OtherRecords) else UserError)(str(cause))
         pickle.dump((said.getvalue(), name, error), reply)
 
     command.run_job(main)

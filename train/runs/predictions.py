@@ -1,6 +1,7 @@
 """Blocks of predictions as a CSV file or a DataFrame."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, BinaryIO
 
 import pyarrow as pa
 
@@ -22,12 +23,24 @@ def write(predictions: Predictions, output: str, noun: str) -> None:
     with outputs.writing(target) as file, meter("Predicting", predictions.total, noun) as bar:
         write_rows(file, predictions.columns, [])
         for block in predictions.blocks:
-            write_columns(file, (cells.cast(pa.string()).fill_null("") for cells in block.columns))
+            _append(file, block)
             count, answered = count + len(block), answered + block["error"].null_count
             bar.update(len(block))
     aside = " The `error` column says why the rest have none." * (answered < count)
     print(f"Predicted {answered:,} of {count:,} {noun}.{aside}", *predictions.remarks, sep="\n")
     print(f"Predictions: {target}")
+
+
+def write_blocks(file: BinaryIO, blocks: Iterable[pa.RecordBatch]) -> None:
+    """The first block gives the header."""
+    for number, block in enumerate(blocks):
+        if not number:
+            write_rows(file, block.schema.names, [])
+        _append(file, block)
+
+
+def _append(file: BinaryIO, block: pa.RecordBatch) -> None:
+    write_columns(file, (cells.cast(pa.string()).fill_null("") for cells in block.columns))
 
 
 def as_frame(predictions: Predictions) -> "pd.DataFrame":

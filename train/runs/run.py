@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,9 +12,11 @@ from beam_jobs.common.errors import UserError
 from train.runs import folder as names
 from train.runs.datasets import Dataset, check_unchanged
 from train.runs.folder import ModelFolder, Record
-from train.runs.imports import import_own, import_tensorflow
+from train.runs.imports import explaining_failures, import_own, import_tensorflow
 from train.runs.settings import RunOptions, Settings
-from train.runs.task import Task
+from train.runs.task import Task, Training
+from train.runs import examples
+from train.runs.flagfile import flagfile
 
 
 def run(
@@ -41,7 +44,7 @@ def run(
         print(f"{folder.path} is already trained. Raise --epochs to train further.")
     elif not _train(task, dataset, settings, folder, record, options or RunOptions(), data_flags):
         return
-    print(summarize(json.loads(folder.read(names.METRICS))))
+    print(summarize(folder.scores()))
     print(f"Report: {folder.path / names.REPORT}")
 
 
@@ -66,7 +69,7 @@ def _train(
     if settings.loss:
         import_own(settings.loss, "loss")  # Fails before the task does any slow work.
     keras.utils.set_random_seed(settings.seed)
-    with folder.locked() if chief else contextlib.nullcontext(), _explaining_failures(tf.errors):
+    with folder.locked() if chief else contextlib.nullcontext(), explaining_failures():
         folder.is_done(record)  # Again, as another run may have taken the folder before the lock.
         with strategy.scope():
             training = task.training(dataset, settings)
@@ -92,8 +95,7 @@ def _train(
                 seed=settings.seed,
             )
         if chief:
-            folder.write_record(record)
-            folder.write(names.FLAGS, _flagfile(record, folder, data_flags))
+            record = _begin(folder, record, data_flags)
         trainer.train(
             training.batches,
             settings.epochs,
@@ -104,39 +106,41 @@ def _train(
             checkpoint_seconds=options.checkpoint_seconds,
         )
         if chief:
-            check_unchanged(dataset)
             record = dataclasses.replace(record, kept_epoch=trainer.progress.best_epoch)
-            folder.write_record(record)  # The report reads it.
-            scored = training.finish(folder)
-            check_unchanged(dataset)
-            folder.write(names.METRICS, scored.scores)
-            folder.write(names.REPORT, scored.report)
-            finished = dataclasses.replace(record, finished=True, findings=scored.findings)
-            folder.write_record(finished)
+            _finish(task, training, dataset, folder, record)
     return chief
 
 
-@contextlib.contextmanager
-def _explaining_failures(errors: Any) -> Iterator[None]:
-    try:
-        yield
-    except errors.ResourceExhaustedError as error:
-        raise UserError(
-            "Memory or disk ran out. If memory, raise --accumulate or lower --batch_size."
-        ) from error
-    except errors.DataLossError as error:
-        raise UserError("A shard of the dataset is damaged. Delete it and ingest again.") from error
-    except errors.UnavailableError as error:
-        raise UserError(
-            "A worker or the storage was lost. Run the same command again, on every machine."
-        ) from error
+def _begin(folder: ModelFolder, record: Record, data_flags: Sequence[str]) -> Record:
+    """Writes the record and the flagfile. A flagfile that the user has edited stays."""
+    earlier = folder.record()
+    digests = (earlier.digests if earlier else {}) | folder.digests(*names.RESULTS)
+    content = flagfile(record, folder, data_flags).encode(errors="backslashreplace")
+    if is_ours := not earlier or folder.is_replaceable(names.FLAGS, earlier):
+        digests[names.FLAGS] = hashlib.sha256(content).hexdigest()
+    folder.write_record(record := dataclasses.replace(record, digests=digests))
+    if is_ours:
+        folder.write(names.FLAGS, content.decode())
+    return record
 
 
-def _flagfile(record: Record, folder: ModelFolder, data_flags: Sequence[str]) -> str:
-    places = {
-        "model_dir": files.real_path(folder.path),
-        "data_dir": record.data_dir,
-        "dataset": record.dataset,
-    }
-    own = [f"--{name}={value}" for name, value in (places | record.settings).items()]
-    return "".join(f"{flag}\n" for flag in [*own, *data_flags])
+def _finish(
+    task: Task, training: Training, dataset: Dataset, folder: ModelFolder, record: Record
+) -> None:
+    from train.runs.predictions import write_blocks
+
+    check_unchanged(dataset)
+    folder.check_results()
+    folder.write_record(dataclasses.replace(record, finishing=True))
+    scored = training.finish(folder)
+    record = dataclasses.replace(record, finished=True, findings=scored.findings)
+    with files.replacing(folder.path / names.PREDICTIONS) as file:
+        write_blocks(file, scored.rows())
+    folder.write_arrays(names.OUTCOMES, list(scored.outcomes.values())[-1].to_arrays())
+    folder.write_arrays(names.TRAINED_ON, task.identify(dataset, examples.trained_splits(record)))
+    held_out = examples.keep_held_out(dataset, folder, record)
+    check_unchanged(dataset)
+    folder.write(names.METRICS, scored.scores)
+    folder.write(names.REPORT, scored.report)
+    digests = record.digests | folder.digests(*names.RESULTS, names.HISTORY)
+    folder.write_record(dataclasses.replace(record, held_out=held_out, digests=digests))

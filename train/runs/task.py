@@ -2,8 +2,8 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeAlias
 
 from train.runs.datasets import Dataset, SchemaType
 from train.runs.folder import ModelFolder
@@ -11,12 +11,15 @@ from train.runs.settings import Settings
 
 if TYPE_CHECKING:
     import keras
+    import numpy as np
     import pyarrow as pa
     import tensorflow as tf
 
     from beam_jobs.ingest import Job
     from train.engine import Part
     from train.scoring.outcomes import Outcomes, Scores
+
+TrainedOn: TypeAlias = Mapping[str, "np.ndarray"]  # Enough to recognize the training examples.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +29,9 @@ class Scored:
     outcomes: Mapping[str, "Outcomes"]
     scores: dict[str, "Scores"]
     report: str
-    findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # For run.json.
+    rows: Callable[[], Iterable["pa.RecordBatch"]]  # A row for each example, for a CSV file.
+    # For run.json. `refitted` says that the saved model went on to train on every split.
+    findings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,7 +104,16 @@ class Task(abc.ABC, Generic[SchemaType]):
     ) -> Scored: ...
 
     @abc.abstractmethod
-    def score_input(self, folder: ModelFolder[SchemaType], input: str, options: Any) -> Scored: ...
+    def score_input(
+        self,
+        folder: ModelFolder[SchemaType],
+        input: str,
+        options: Any,
+        trained_on: TrainedOn | None,
+    ) -> Scored: ...
+
+    @abc.abstractmethod
+    def identify(self, dataset: Dataset[SchemaType], splits: Sequence[str]) -> TrainedOn: ...
 
     @abc.abstractmethod
     def export(self, folder: ModelFolder[SchemaType], format: str, output: str) -> None: ...

@@ -39,5 +39,9 @@ RMSE = Measure("rmse", "RMSE", errors, lambda _, gaps: np.sqrt(np.mean(gaps**2))
 MEASURES = {measure.key: measure for measure in (ACCURACY, RMSE)}
 
 
-def headline(outcomes: Outcomes) -> Measure:
+def usual(outcomes: Outcomes) -> Measure:
     return ACCURACY if outcomes.has_classes else RMSE
+
+
+def headline(outcomes: Outcomes) -> Measure:
+    return usual(outcomes)

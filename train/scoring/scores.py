@@ -7,6 +7,8 @@ from train.scoring import intervals, measures
 from train.scoring.calibration import calibration_error
 from train.scoring.outcomes import Outcomes, Scores
 
+NEAR_PERFECT = 0.02
+
 
 def score(outcomes: Outcomes, sentence: str = "") -> Scores:
     """`sentence` says what the split measures."""
@@ -16,8 +18,7 @@ def score(outcomes: Outcomes, sentence: str = "") -> Scores:
         "independent_count": intervals.count_groups(outcomes),
         "headline": headline.key,
     }
-    usual = measures.ACCURACY if outcomes.has_classes else measures.RMSE
-    for measure in dict.fromkeys([headline, usual]):
+    for measure in dict.fromkeys([headline, measures.usual(outcomes)]):
         scores[measure.key] = measure(outcomes)
         scores[f"{measure.key}_interval"] = intervals.interval(measure, outcomes)
         scores[f"constant_guess_{measure.key}"] = measure(guess)
@@ -26,6 +27,15 @@ def score(outcomes: Outcomes, sentence: str = "") -> Scores:
     scores["beats_constant_guess"] = "no" if gain <= 0 else "yes" if gain > margin else "unclear"
     scores |= _of_classes(outcomes) if outcomes.has_classes else _of_numbers(outcomes)
     return scores | ({"split": sentence} if sentence else {})
+
+
+def is_near_perfect(scores: Scores) -> bool:
+    """Whether hardly any of the constant guess's error is left."""
+    measure = measures.MEASURES[scores["headline"]]
+    own, guess = scores[measure.key], scores[f"constant_guess_{measure.key}"]
+    # An RMSE of a tenth leaves a hundredth of the variance.
+    left, whole = (1 - own, 1 - guess) if measure.is_share else (2 * own**2, guess**2)
+    return left < NEAR_PERFECT * whole
 
 
 def _of_classes(outcomes: Outcomes) -> Scores:

@@ -6,6 +6,10 @@ from train.scoring.measures import MEASURES, Measure
 from train.scoring.outcomes import Scores
 
 FEWEST_TO_JUDGE = 20
+TRAINED_ON_UNKNOWN = (
+    "The model's folder does not say what it trained on, and its dataset is gone or has changed, "
+    "so any training examples here are scored too."
+)
 
 
 def summarize(scores: Mapping[str, Scores]) -> str:

@@ -24,7 +24,7 @@ class RowPredictor:
         schema = self._predictor.schema
         stream = RowStream(inputs, schema, options)
         added = ["prediction", *["confidence"] * bool(schema.class_names), "error"]
-        columns = _header(stream.names, added)
+        columns = header(stream.names, added)
 
         def block(rows: Rows) -> pa.RecordBatch:
             blank = pa.nulls(len(rows), pa.string())
@@ -34,7 +34,7 @@ class RowPredictor:
         return Predictions(columns, map(block, stream), stream.paths, remarks=stream.remarks)
 
 
-def _header(names: Sequence[str], added: Sequence[str]) -> list[str]:
+def header(names: Sequence[str], added: Sequence[str]) -> list[str]:
     """The added columns keep their names, so an input's column of the same name gives way."""
 
     def free(name: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from beam_jobs.tables.schema import Schema
 from train import report
 from train.report import charts
 from train.report.classes import by_class
@@ -36,7 +37,7 @@ def render(
         pictures = _reliability(results)
     else:
         pictures = _errors(results, predictor.outputs(results.sample))
-    rows = max(MIN_IMPORTANCE_ROWS, IMPORTANCE_CELLS // len(schema.features))
+    rows = importance_rows(schema)
     return report.render(
         __package__,
         "report.html",
@@ -48,6 +49,10 @@ def render(
         importance=importance(predictor, results, rows),
         importance_rows=min(rows, len(results.sample_targets)),
     )
+
+
+def importance_rows(schema: Schema) -> int:
+    return max(MIN_IMPORTANCE_ROWS, IMPORTANCE_CELLS // len(schema.features))
 
 
 def importance(predictor: Predictor, results: Results, rows: int) -> list[tuple[str, float]]:

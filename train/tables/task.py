@@ -3,6 +3,7 @@
 import os
 import re
 import zlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from etils import epath
@@ -11,7 +12,7 @@ from beam_jobs.options import ReadOptions, TableOptions
 from beam_jobs.tables.schema import Schema
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
-from train.runs.task import Predictor, Scored, Task, Training
+from train.runs.task import Predictor, Scored, Task, TrainedOn, Training
 from train.tables.settings import TableSettings
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class TableTask(Task[Schema]):
     predict_options = evaluate_options = ReadOptions
 
     def dataset_name(self, input: str) -> str:
-        """ "data/Sales 2026.csv" gives "sales_2026"."""
+        """For "data/Sales 2026.csv" it is `sales_2026`."""
         for part in reversed(epath.Path(input).parts):
             if not re.search(r"[*?]", part):
                 stem = re.sub(r"(\.(csv|tsv|txt|gz))+$", "", part.lower())
@@ -57,10 +58,21 @@ class TableTask(Task[Schema]):
 
         return score_split(folder, dataset, split)
 
-    def score_input(self, folder: ModelFolder[Schema], input: str, options: ReadOptions) -> Scored:
+    def score_input(
+        self,
+        folder: ModelFolder[Schema],
+        input: str,
+        options: ReadOptions,
+        trained_on: TrainedOn | None,
+    ) -> Scored:
         from train.tables.evaluation import score_input
 
-        return score_input(folder, input, options)
+        return score_input(folder, input, options, trained_on)
+
+    def identify(self, dataset: Dataset[Schema], splits: Sequence[str]) -> TrainedOn:
+        from train.tables.identity import identify
+
+        return identify(dataset, splits)
 
     def export(self, folder: ModelFolder[Schema], format: str, output: str) -> None:
         from train.tables.export import export
