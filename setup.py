@@ -32,7 +32,7 @@ setup(
         "importlib_resources>=6.4",  # TFDS needs it for packaged builders, but does not say so.
         "jinja2>=3.1",
         "kagglehub>=1.0",
-        "keras>=3.15.1,<3.16",  # keras-hub 0.32 does not import on 3.16.
+        "keras>=3.15.1,<3.16",  # keras-hub 0.32, and a hook in engine/step.py, need it.
         "keras-hub>=0.32,<0.33",
         "matplotlib>=3.10",
         "numpy>=2.0",

@@ -5,6 +5,8 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+pytest_plugins = ["tests.models"]
+
 
 def pytest_collection_finish(session):
     # TensorFlow fixes its devices on first use, and some tests need four.

@@ -20,11 +20,6 @@ from train.tables.task import TableTask
 EXACT = {"dropout": 0, "token_share": 1, "sync_batch_norm": True, "optimizer": "sgd"}
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tiny.furnish(tmp_path_factory.mktemp("commands"))
-
-
 def start(*flags, **environment):
     command = [sys.executable, "-m", "train.main", *flags]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

@@ -1,7 +1,6 @@
 """`train.load`, and the trained model that it and `train.fit` give."""
 
 import functools
-import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tests.engine import problems
 from tests.engine.problems import assert_same_weights, batches, dense_net, layers, rows, trainer
-from train.engine import NonFiniteLoss, Trainer, create_strategy
+from train.engine import NonFiniteLoss, Trainer, create_strategy, models
 
 
 def clipping_sgd():
@@ -162,3 +162,20 @@ def test_a_non_finite_loss_names_the_step_and_leaves_the_last_good_checkpoint(tm
 
 def test_replicas_without_gpus_are_logical_devices():
     assert create_strategy(4).num_replicas_in_sync == 4
+
+
+def test_keras_still_has_the_hook_that_the_step_replaces():
+    assert callable(keras.optimizers.SGD()._all_reduce_sum_gradients)
+
+
+def test_every_layer_is_found_at_any_depth():
+    class Holder(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.parts = {"a": [layers.Dense(1, name="deep")]}
+
+    source = keras.Input([2])
+    inner = keras.Sequential([layers.Dropout(0.1, name="drop")], name="inner")
+    model = keras.Model(source, inner(source), name="outer")
+    assert {"outer", "inner", "drop"} <= {layer.name for layer in models.layers(model)}
+    assert [layer.name for layer in models.layers(Holder())][1:] == ["deep"]

@@ -2,10 +2,13 @@ import csv
 import os
 import signal
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from etils import epath
 
+from beam_jobs.common.errors import UserError
 from tests.engine.problems import (
     Recorder,
     assert_same_weights,
@@ -15,7 +18,7 @@ from tests.engine.problems import (
     shuffled,
     trainer,
 )
-from train.engine import History, Hook
+from train.engine import History, Hook, Trainer
 from train.engine import trainer as trainer_module
 
 
@@ -137,3 +140,44 @@ def test_tensorboard_gets_every_loss_and_the_rest(unbroken):
     ]
     assert (tags.count("loss"), tags.count("validation/loss")) == (21, 3)
     assert {"learning_rate", "examples_per_second", "input_wait_share"} <= set(tags)
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(unbroken, tmp_path, capsys):
+    run(tmp_path, 2, seconds=1000)
+    older, newer = sorted(tmp_path.glob("checkpoints/*"))
+    newer.write_bytes(newer.read_bytes()[:-100])
+    assert_same_weights(run(tmp_path), unbroken[0])
+    assert f"{newer} is damaged" in capsys.readouterr().out
+    assert history(tmp_path) == history(unbroken[1]) and not older.exists()
+    for path in tmp_path.glob("checkpoints/*"):
+        path.write_bytes(b"")
+    with pytest.raises(UserError, match="Every checkpoint"):
+        run(tmp_path)
+
+
+def test_a_normalization_layer_gets_its_statistics_back(tmp_path):
+    x = np.random.default_rng(0).normal(500, 100, (32, 1)).astype("float32")
+    rows = tf.data.Dataset.from_tensor_slices((x, (x[:, 0] - 500) / 100)).batch(8)
+
+    def loss(adapted):
+        model = keras.Sequential([keras.Input([1]), layers.Normalization(), layers.Dense(1)])
+        if adapted:
+            model.layers[0].adapt(x)
+        made = Trainer(model, keras.losses.mean_squared_error, keras.optimizers.SGD(0.2))
+        made.evaluate(rows)
+        made.train(rows, 3, checkpoint_dir=tmp_path)
+        return made.evaluate(rows)["loss"]
+
+    assert loss(adapted=True) == loss(adapted=False) < 0.01
+
+
+def test_a_run_in_a_bucket_resumes_within_the_write_rate(unbroken, bucket, tmp_path):
+    folder = epath.Path(bucket.url, "run")
+    with pytest.raises(MemoryError):
+        run(folder, 3, After(7, crash), seconds=1000)
+    bucket.write_times.clear()
+    assert_same_weights(run(folder, seconds=1000), unbroken[0])
+    (tmp_path / "history.csv").write_bytes(bucket.objects["run/history.csv"])
+    assert history(tmp_path) == history(unbroken[1])
+    assert sum("tensorboard/events" in name for name in bucket.objects) == 2
+    assert bucket.written_too_often() == []

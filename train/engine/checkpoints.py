@@ -10,6 +10,7 @@ import numpy as np
 from etils import epath
 
 from beam_jobs.common import files
+from beam_jobs.common.errors import UserError
 
 KEPT = 2
 
@@ -40,17 +41,30 @@ def save(folder: epath.Path, checkpoint: Checkpoint) -> None:
     # Zip files are written with seeks, which a bucket does not allow.
     content = io.BytesIO()
     np.savez(content, header, *checkpoint.state, *checkpoint.best_weights)
-    with files.replacing(folder / f"step-{progress.step:010d}.npz") as file:
+    with files.replacing(path := folder / f"step-{progress.step:010d}.npz") as file:
         file.write(content.getbuffer())
-    files.remove_files([*_paths(folder)[:-KEPT], *_paths(folder, ".*.partial")])
+    # One of a later step is damaged, or training would have gone on from it.
+    paths = _paths(folder)
+    kept = paths[: paths.index(path) + 1][-KEPT:]
+    files.remove_files([*(set(paths) - set(kept)), *_paths(folder, ".*.partial")])
 
 
 def load_latest(folder: epath.Path) -> Checkpoint | None:
-    if not (paths := _paths(folder)):
-        return None
-    header, *arrays = np.load(io.BytesIO(files.read_bytes(paths[-1])), allow_pickle=False).values()
-    progress, state_size = json.loads(str(header))
-    return Checkpoint(Progress(**progress), arrays[:state_size], arrays[state_size:])
+    """The newest one that is whole."""
+    paths = _paths(folder)
+    for path in reversed(paths):
+        content = io.BytesIO(files.read_bytes(path))
+        try:
+            header, *arrays = np.load(content, allow_pickle=False).values()
+            progress, state_size = json.loads(str(header))
+            return Checkpoint(Progress(**progress), arrays[:state_size], arrays[state_size:])
+        except MemoryError:
+            raise
+        except Exception:  # Damage can make zipfile and NumPy raise nearly anything.
+            print(f"{path} is damaged, so it is passed over.")
+    if paths:
+        raise UserError(f"Every checkpoint in {folder} is damaged. Delete them to start again.")
+    return None
 
 
 def _paths(folder: epath.Path, pattern: str = "step-*.npz") -> list[epath.Path]:

@@ -1,10 +1,9 @@
 """Which devices train, and in what precision."""
 
 import os
+from pathlib import Path
 
 import tensorflow as tf
-from numpy._core._multiarray_umath import __cpu_features__
-from tensorflow.python.util import _pywrap_util_port
 
 from beam_jobs.common.errors import UserError
 
@@ -67,5 +66,8 @@ def fastest_policy() -> str:
             return "mixed_bfloat16"
         return "mixed_float16" if oldest >= (7, 0) else "float32"
     # Without the instructions, or without oneDNN to use them, bfloat16 is emulated and slower.
-    native = __cpu_features__.get("AVX512BF16") and _pywrap_util_port.IsMklEnabled()
-    return "mixed_bfloat16" if native else "float32"
+    # On Linux, TensorFlow turns oneDNN on for such a CPU unless it is told not to.
+    cpus = Path("/proc/cpuinfo")
+    native = cpus.exists() and "avx512_bf16" in cpus.read_text()
+    uses_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() not in ("0", "false")
+    return "mixed_bfloat16" if native and uses_onednn else "float32"

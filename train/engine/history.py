@@ -2,37 +2,43 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
-from etils import epath
 
-from beam_jobs.common.files import replacing
+from beam_jobs.common import files
 from train.engine.hooks import Epoch, Hook, Steps
+from train.engine.log_folder import LogFolder
 
+FILE_NAME = "history.csv"
 STEP_COLUMNS = ("epoch", "step", "loss", "learning_rate", "examples_per_second", "input_wait_share")
+_ROW = re.compile(rb"^(?P<epoch>\d+),(?P<step>\d+),(?P<loss>[^,\n]*),.*\n", re.MULTILINE)
 
 
 class History(Hook):
     """A row for each step, and after each epoch one with `train_loss` and `validation_*`."""
 
-    def __init__(self, folder: epath.PathLike, metrics: Iterable[str] = ()) -> None:
-        self._folder = epath.Path(folder)
-        self._path = self._folder / "history.csv"
+    def __init__(self, folder: files.PathLike, metrics: Iterable[str] = ()) -> None:
+        self._folder = files.absolute(folder)
         self._scores = ["loss", *metrics]
 
     def on_start(self, step: int) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
         header = [*STEP_COLUMNS, "train_loss", *(f"validation_{name}" for name in self._scores)]
-        lines = self._path.read_text().splitlines(True)[1:] if step and self._path.exists() else []
+        earlier = f"{self._folder}/{FILE_NAME}"
+        content = files.read_bytes(earlier) if step and files.stat_file(earlier) else b""
         # Steps after the checkpoint will be taken again, and a kill may have cut the last line.
-        kept = [line for line in lines if line.endswith("\n") and int(line.split(",")[1]) <= step]
+        kept = [row for row in _ROW.finditer(content) if int(row["step"]) <= step]
         # A checkpoint from just before an epoch's validation leaves that epoch's row in place.
-        self._epochs_written = sum(not line.split(",")[2] for line in kept)
-        with replacing(self._path) as file:
-            file.write("".join([",".join(header), "\n", *kept]).encode())
-        self._board = tf.summary.create_file_writer(str(self._folder / "tensorboard"), 10_000)
+        self._epochs_written = max(
+            (int(row["epoch"]) for row in kept if not row["loss"]), default=0
+        )
+        self._logs = LogFolder(self._folder)
+        self._path = self._logs.local / FILE_NAME
+        with files.replacing(self._path) as file:
+            file.writelines([",".join(header).encode(), b"\n", *(row[0] for row in kept)])
+        self._board = tf.summary.create_file_writer(str(self._logs.local / "tensorboard"), 10_000)
         # A small model takes thousands of steps a second, too many for a Python loop.
         specs = [tf.TensorSpec([None], tf.int64), tf.TensorSpec([None])]
         self._plot_losses = tf.function(self._plot_each, specs, autograph=False)
@@ -49,6 +55,7 @@ class History(Hook):
             examples_per_second=steps.examples_per_second,
             input_wait_share=steps.input_wait_share,
         )
+        self._logs.upload_if_due(self._board.flush)
 
     def after_epoch(self, epoch: Epoch) -> None:
         scores = [epoch.validation.get(name, "") for name in self._scores]
@@ -58,9 +65,11 @@ class History(Hook):
         named = {f"validation/{name}": value for name, value in epoch.validation.items()}
         self._plot(epoch.step, train_loss=epoch.train_loss, **named)
         self._board.flush()
+        self._logs.upload_if_due(self._board.flush)
 
     def on_end(self) -> None:
         self._board.close()
+        self._logs.close()
 
     def _append(self, rows: Sequence[Sequence[object]]) -> None:
         text = io.StringIO()

@@ -37,7 +37,24 @@ def per_example(function: PerExample, labels: Any, outputs: Any) -> tf.Tensor:
 
 
 def layers(model: Model) -> list[keras.Layer]:
-    return model._flatten_layers() if isinstance(model, keras.Layer) else []
+    """Every layer at any depth, the model included, found through their attributes."""
+    found: dict[int, Model] = {}
+    pending: list[Any] = [model]
+    while pending:
+        item = pending.pop()
+        if (item is model or isinstance(item, keras.Layer)) and id(item) not in found:
+            found[id(item)] = item
+            pending += reversed(vars(item).values())
+        elif isinstance(item, list | tuple | dict):
+            pending += reversed(list(item.values() if isinstance(item, dict) else item))
+    return [item for item in found.values() if isinstance(item, keras.Layer)]
+
+
+def refresh_statistics(model: Model) -> None:
+    """A Normalization layer computes with copies of its variables, which assigning leaves stale."""
+    for layer in layers(model):
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()
 
 
 def seed_states(model: Model) -> list[Any]:

@@ -33,8 +33,10 @@ class TrainStep:
         self._seed, self._average_decay = seed, average_decay
         self._trainable = list(model.trainable_variables)
         optimizer.build(self._trainable)
-        # The optimizer would clip each replica's gradients and then sum them. It gets the sum.
-        optimizer._all_reduce_sum_gradients = lambda pairs: pairs
+        if self._strategy.num_replicas_in_sync > 1:
+            # Keras clips each replica's gradients and then sums them, and has no public way to
+            # take the sum instead. This is the one private name that the project uses.
+            optimizer._all_reduce_sum_gradients = lambda pairs: pairs
 
         layers = models.layers(model)
         norms = [

@@ -128,7 +128,11 @@ class Trainer:
         step = self._prepare(lambda: next(iter(self._own_batches(data)))[0])
         self._folder = epath.Path(checkpoint_dir) if checkpoint_dir else None
         if self._folder and (saved := checkpoints.load_latest(self._folder)):
+            if [value.shape for value in saved.state] != [tuple(v.shape) for v in step.state]:
+                raise UserError(f"The checkpoints in {self._folder} are of another model.")
             models.write(step.state, saved.state)
+            models.refresh_statistics(self.model)
+            self.forward = Forward(self.model, self.strategy)  # A trace has the old statistics.
             self.progress, self._best_weights = saved.progress, saved.best_weights
         progress = self.progress
         if self._agree_on(progress.step) != -self._agree_on(-progress.step):

@@ -1,7 +1,7 @@
 """Where an export goes. Only an earlier export, unchanged, is ever replaced."""
 
-import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -10,9 +10,8 @@ from typing import Any
 
 from etils import epath
 
-from beam_jobs.common import files
+from beam_jobs.common import files, outputs
 from beam_jobs.common.errors import UserError
-from beam_jobs.common.files import replacing
 from beam_jobs.dataset.swap import swap_local
 
 # TensorFlow Serving and tf.saved_model.load both leave assets.extra alone.
@@ -32,42 +31,43 @@ class Destination:
 
     def fill(self, built: Path, description: Mapping[str, Any]) -> None:
         self._check_free()  # Again, as converting takes a while.
-        digests = {name: _digest(path) for name, path in _files(str(built)).items()}
+        digests = {name: outputs.digest(path) for name, path in _files(str(built)).items()}
         fields = {**description, "sha256": digests}
         side = (json.dumps(fields, indent=2, ensure_ascii=False) + "\n").encode()
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         if not self._is_folder:
-            with replacing(self.side_file) as beside, replacing(self.path) as file:
-                file.write(built.read_bytes())
+            with files.replacing(self.side_file) as beside:
+                files.copy_file(built, self.path)
                 beside.write(side)
             return
-        files.write_bytes(str(built / FOLDER_SIDE_FILE), side)
-        if files.is_remote(str(self.path)):
+        files.write_bytes(built / FOLDER_SIDE_FILE, side)
+        if files.is_remote(self.path):
             # A bucket cannot rename a folder. Readers wait for saved_model.pb, so it goes last.
-            names = [file.name for file in files.list_files(str(built))]
-            for name in sorted(names, key="saved_model.pb".__eq__):
-                (self.path / name).write_bytes((built / name).read_bytes())
+            files.remove_files(_files(str(self.path)).values())
+            for name in [FOLDER_SIDE_FILE, *sorted(digests, key="saved_model.pb".__eq__)]:
+                files.copy_file(built / name, self.path / name)
             return
         target = Path(self.path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as near:
             swap_local(str(shutil.copytree(built, Path(near, "new"))), str(target))
 
     def _check_free(self) -> None:
-        if self.path.exists() and self.path.is_dir() != self._is_folder:
+        is_folder = os.path.isdir(self.path) or any(files.walk(self.path))  # noqa: PTH112
+        if files.stat_file(self.path) if self._is_folder else is_folder:
             wanted = "folder" if self._is_folder else "file"
             raise UserError(f"{self.path} is not a {wanted}. Give --output a new {wanted}'s name.")
         ours = {}
-        if self.side_file.exists():
+        if files.stat_file(self.side_file):
             try:
-                ours = dict(json.loads(self.side_file.read_bytes())["sha256"])
+                ours = dict(json.loads(files.read_bytes(self.side_file))["sha256"])
             except (ValueError, KeyError, TypeError):
                 raise _in_the_way(self.side_file) from None
         for name, path in _files(str(self.path)).items():
-            if name not in ours or ours[name] != _digest(path):
+            if name not in ours or ours[name] != outputs.digest(path):
                 raise _in_the_way(path)
 
 
-def _in_the_way(path: epath.PathLike) -> UserError:
+def _in_the_way(path: files.PathLike) -> UserError:
     return UserError(f"{path} is not from an earlier export. Choose another --output.")
 
 
@@ -77,7 +77,3 @@ def _files(path: str) -> dict[str, str]:
         return {"model": path}
     names = [file.name for file in files.list_files(path)]
     return {name: f"{path}/{name}" for name in names if name != FOLDER_SIDE_FILE}
-
-
-def _digest(path: str) -> str:
-    return hashlib.sha256(files.read_bytes(path)).hexdigest()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import tempfile
 from typing import Generic, TypeVar
 
 from beam_jobs.common import files
@@ -72,11 +73,17 @@ def _open_foreign(root: str, name: str) -> Dataset[PhotoSchema]:
         )
     import tensorflow_datasets as tfds
 
-    try:
-        # From the stored files alone, so that none of the dataset's code runs.
-        info = tfds.core.read_only_builder.builder_from_files(name, data_dir=root).info
-    except tfds.core.DatasetNotFoundError as error:
-        raise UserError(str(error)) from error
+    with tempfile.TemporaryDirectory() as local:
+        # TFDS would reach a bucket through TensorFlow, so it gets a copy of the small files.
+        folder = name.partition(":")[0]
+        for file in files.walk(f"{root}/{folder}"):
+            if file.name.endswith((".json", ".txt")):
+                files.copy_file(f"{root}/{folder}/{file.name}", f"{local}/{folder}/{file.name}")
+        try:
+            # From the stored files alone, so that none of the dataset's code runs.
+            info = tfds.core.read_only_builder.builder_from_files(name, data_dir=local).info
+        except tfds.core.DatasetNotFoundError as error:
+            raise UserError(str(error).replace(local, root)) from error
 
     def feature(kind: type) -> str:
         keys = [key for key, value in info.features.items() if isinstance(value, kind)]
@@ -89,7 +96,10 @@ def _open_foreign(root: str, name: str) -> Dataset[PhotoSchema]:
     if info.file_format not in (None, tfds.core.FileFormat.TFRECORD) or "train" not in info.splits:
         raise UserError(f"{name} must be stored as TFRecords, with a split named 'train'.")
     shards = {
-        split: dict(zip(map(str, own.filepaths), own.shard_lengths, strict=True))
+        split: {
+            str(path).replace(local, root, 1): count
+            for path, count in zip(own.filepaths, own.shard_lengths, strict=True)
+        }
         for split in SPLITS
         if (own := info.splits.get(split))
     }

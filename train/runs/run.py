@@ -3,20 +3,17 @@
 import contextlib
 import dataclasses
 import hashlib
-import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from beam_jobs.common import files
-from beam_jobs.common.errors import UserError
+from train.runs import examples
 from train.runs import folder as names
 from train.runs.datasets import Dataset, check_unchanged
+from train.runs.flagfile import flagfile
 from train.runs.folder import ModelFolder, Record
 from train.runs.imports import explaining_failures, import_own, import_tensorflow
 from train.runs.settings import RunOptions, Settings
 from train.runs.task import Task, Training
-from train.runs import examples
-from train.runs.flagfile import flagfile
 
 
 def run(
@@ -60,7 +57,6 @@ def _train(
     """Returns whether this process is the chief, which alone writes."""
     import_tensorflow()
     import keras
-    import tensorflow as tf
 
     from train.engine import History, ProgressBar, Trainer, devices, optimizers
 
