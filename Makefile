@@ -33,9 +33,9 @@ $(BIN)/uv:
 	touch $@
 
 .venv/installed-dev: setup.py constraints.txt | $(BIN)/uv
-	$(INSTALL) -e '.[dev,gcp,litert,onnx]'
+	$(INSTALL) -e '.[dev,gcp,litert,onnx,serve]'
 	touch $@
 
 lock: | $(BIN)/uv
-	$(BIN)/uv pip compile setup.py --extra dev --extra gcp --extra litert --extra onnx \
+	$(BIN)/uv pip compile setup.py --extra dev --extra gcp --extra litert --extra onnx --extra serve \
 		--universal --python-version 3.11 --no-header --no-annotate --quiet -o constraints.txt

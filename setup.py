@@ -54,13 +54,17 @@ setup(
         "benchmarks": ["psutil", "xgboost"],
         "litert": ["ai-edge-litert>=2.0"],
         "onnx": ["onnxruntime>=1.22", "tf2onnx>=1.17"],
+        "serve": ["flask>=3.1", "waitress>=3.0.2"],
         "tfds-cli": ["mlcroissant>=1.0.9"],  # The `tfds` command needs it, but does not say so.
         "dev": [
             "build",
             "hypothesis",
             "import-linter",
+            "ipykernel",
             "mlcroissant",
             "mypy",
+            "nbclient",
+            "playwright",
             "openpyxl",
             "psutil",
             "pytest",
