@@ -11,3 +11,13 @@ def constant_seven(labels, logits):
 def linear(size, classes):
     layers = keras.layers
     return keras.Sequential([layers.Rescaling(1 / 255), layers.Flatten(), layers.Dense(classes)])
+
+
+def graph(size, classes):
+    pixels = keras.Input((size, size, 3))
+    features = keras.layers.GlobalMaxPooling2D()(keras.layers.Conv2D(5, 3)(pixels / 255))
+    return keras.Model(pixels, keras.layers.Dense(classes)(features))
+
+
+def no_dense(size, classes):
+    return keras.Sequential([keras.layers.Conv2D(classes, 3), keras.layers.GlobalMaxPooling2D()])

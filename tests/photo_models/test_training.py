@@ -17,7 +17,8 @@ from train.runs import datasets
 
 
 def weights(folder):
-    return np.concatenate([value.ravel() for value in folder.load_model().get_weights()])
+    parts = map(folder.load_model().get_layer, ("trunk", "tuned", "head"))
+    return np.concatenate([value.ravel() for part in parts for value in part.get_weights()])
 
 
 def test_a_run_learns_and_fills_its_folder(trained):

@@ -18,10 +18,11 @@ from beam_jobs.images.schema import PhotoSchema
 from beam_jobs.options import PhotoOptions
 from train.engine.forward import Forward
 from train.images import identity, inputs, report
+from train.images.familiarity import answering
 from train.images.model import load_model
 from train.images.splits import open_splits
 from train.images.streaming import classifier
-from train.images.viewed import Recrops, Viewed
+from train.images.viewed import Recrops, Viewed, known_scores
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
 from train.runs.task import Scored, TrainedOn
@@ -65,9 +66,9 @@ def score_split(
     findings = folder.trained().findings
     photos = open_splits(dataset, [split])[split]
     model = load_model(folder)
-    forward = Forward(model, tf.distribute.get_strategy())
-    logits = inputs.Decoded(photos, model.input_shape[1]).outputs(forward, "Scoring")
-    viewed = Viewed.of(photos, np.arange(len(photos)), logits)
+    forward = Forward(answering(model), tf.distribute.get_strategy())
+    answers = inputs.Decoded(photos, model.input_shape[1]).outputs(forward, "Scoring")
+    viewed = Viewed.of(photos, answers)
     recrops = {name: dict(pairs) for name, pairs in findings["recrops"].items()}
     if (commonest := findings.get("commonest")) is None:  # Format version 1.
         commonest = int(np.bincount(open_splits(dataset, ["train"])["train"].labels).argmax())
@@ -92,12 +93,16 @@ def score_input(
         raise UserError("\n".join([f"No photo of {input} is left to score.", *notes]))
 
     results = classifier(load_model(folder), max_side)(photos[number].read for number in usable)
+    logits, familiarity = zip(
+        *meter("Scoring", len(usable), "photos", iterable=results), strict=True
+    )
     viewed = Viewed(
         np.array(usable),
         np.array([photos[number].path for number in usable], object),
         labels[usable],
         related[usable],
-        np.stack(list(meter("Scoring", len(usable), "photos", iterable=results))),
+        np.stack(logits),
+        np.stack(familiarity),
         lambda numbers: {number: photos[number].read() for number in numbers},
     )
     commonest = record.findings.get("commonest", np.bincount(viewed.labels).argmax())
@@ -184,6 +189,7 @@ def _score(
         if split in recrops:
             scores[split]["recrops_left_out"] = len(own.labels) - len(fresh.labels)
             scores[split]["accuracy_with_recrops"] = float(np.mean(own.guesses == own.labels))
+        scores[split] |= known_scores(fresh)
     page = report.render(folder, schema.labels, viewed, scores, recrops, training)
     rows = [row for split, own in viewed.items() for row in _rows(split, own, schema.labels)]
     return Scored(outcomes, scores, page, lambda: [_block(rows)])
@@ -200,7 +206,8 @@ def _identity(viewed: Viewed, schema: PhotoSchema) -> dict[str, np.ndarray]:
 
 
 def _rows(split: str, own: Viewed, names: Sequence[str]) -> list[dict[str, Any]]:
-    columns = zip(own.paths, own.labels, own.guesses, own.confidence, strict=True)
+    known = [None] * len(own.paths) if own.known is None else np.where(own.known, "true", "false")
+    columns = zip(own.paths, own.labels, own.guesses, own.confidence, known, strict=True)
     return [
         {
             "split": split,
@@ -208,8 +215,9 @@ def _rows(split: str, own: Viewed, names: Sequence[str]) -> list[dict[str, Any]]
             "actual": names[label],
             "label": names[guess],
             "confidence": f"{confidence:.6f}",
+            "known": is_known,
         }
-        for path, label, guess, confidence in columns
+        for path, label, guess, confidence, is_known in columns
     ]
 
 

@@ -1,13 +1,15 @@
 """Encoded photos to uint8 batches. Training, scoring, prediction and export all use `fit`."""
 
 import dataclasses
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from beam_jobs.common.progress import meter
 from train.engine import Part, shards
-from train.engine.feed import untraced
+from train.engine.feed import Batch, untraced
 from train.engine.forward import Forward
 from train.images.splits import Split
 
@@ -39,7 +41,7 @@ def pixel_batches(examples: tf.data.Dataset, size: int, batch_size: int) -> tf.d
 
 @dataclasses.dataclass(frozen=True)
 class Decoded:
-    """A split as pixels, decoded anew on each pass. TrunkCache is its twin for the cached path."""
+    """A split as pixels, decoded anew on each pass. TrunkCache has the same methods."""
 
     split: Split
     size: int
@@ -71,8 +73,13 @@ class Decoded:
         assert self.embed is not None
         return self.outputs(self.embed, "Embedding")
 
-    def outputs(self, forward: Forward, description: str) -> np.ndarray:
-        """A model's output for every photo, with a progress bar."""
+    def outputs(self, forward: Forward, description: str) -> Any:
+        """A model's outputs for every photo, with a progress bar."""
         batches = -(-len(self.split) // self.scoring_batch)
-        blocks = meter(description, batches, "batches", iterable=forward(self.in_order()))
-        return np.concatenate([block for block, _, _ in blocks])
+        return joined(meter(description, batches, "batches", iterable=forward(self.in_order())))
+
+
+def joined(batches: Iterable[Batch]) -> Any:
+    """What a Forward yields, as one array for each of the model's outputs."""
+    outputs = (outputs for outputs, _, _ in batches)
+    return tf.nest.map_structure(lambda *blocks: np.concatenate(blocks), *outputs)

@@ -8,9 +8,12 @@ from beam_jobs.common.errors import UserError
 from train.engine import devices, models
 from train.images import transformer
 from train.images.backbones import load_layers
+from train.images.familiarity import Familiarity
 from train.images.settings import PhotoSettings
 from train.runs.folder import ModelFolder
 from train.runs.imports import import_own
+
+MAX_EMBEDDING = 4096  # Telling unknown photos takes a square matrix of this side.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,10 +26,13 @@ class Parts:
     def pixels(self) -> keras.KerasTensor:
         return keras.Input((self.size, self.size, 3), dtype="uint8", name="pixels")
 
-    def whole(self, calibration: keras.Layer) -> keras.Model:
+    def whole(self, calibration: keras.Layer, familiarity: Familiarity) -> keras.Model:
         """Pixels to logits, in float32, which suits every machine."""
-        parts = [part for part in (self.trunk, self.tuned, self.head) if part]
-        model = keras.Sequential([self.pixels(), *parts, calibration])
+        pixels = self.pixels()
+        embedding = self.tuned(self.trunk(pixels) if self.trunk else pixels)
+        model = keras.Model(
+            pixels, familiarity(embedding, calibration(self.head(embedding))).logits
+        )
         set_precision(model, "float32")
         return model
 
@@ -37,11 +43,10 @@ def build_parts(settings: PhotoSettings, classes: int) -> Parts:
     trunk = None
     if settings.model_builder:
         own = import_own(settings.model_builder, "model_builder")(size, classes)
-        tuned, head = keras.Sequential([pixels, own], name="tuned"), keras.layers.Identity()
-        if tuned.output_shape != (None, classes):
-            raise UserError(
-                f"--model_builder must give {classes} logits, not {tuned.output_shape}."
-            )
+        if (shape := keras.Sequential([pixels, own]).output_shape) != (None, classes):
+            raise UserError(f"--model_builder must give {classes} logits, not {shape}.")
+        body, head = _cut_own(own)
+        tuned = keras.Sequential([pixels, *body], name="tuned")
     else:
         frozen, layers = load_layers(settings)
         if frozen:
@@ -77,6 +82,20 @@ def set_precision(model: keras.Layer, precision: str) -> None:
         # Pixels are scaled before any digits are dropped.
         if not isinstance(layer, keras.Model | keras.layers.InputLayer | keras.layers.Rescaling):
             layer.dtype_policy = precision
+
+
+def _cut_own(model: keras.Layer) -> tuple[list[keras.Layer], keras.Layer]:
+    """A user's model as the layers up to its embedding, and its last Dense layer.
+
+    If it cannot be cut there, its logits serve as the embedding.
+    """
+    last = model.layers[-1] if isinstance(model, keras.Model) and model.layers else None
+    if isinstance(last, keras.layers.Dense) and last.kernel.shape[0] <= MAX_EMBEDDING:
+        if isinstance(model, keras.Sequential):
+            return model.layers[:-1], last
+        if isinstance(model, keras.Function) and last.output is model.outputs[0]:
+            return [keras.Model(model.input, last.input)], last
+    return [model], keras.layers.Identity()
 
 
 def _head(width: int, classes: int, settings: PhotoSettings) -> keras.Model:

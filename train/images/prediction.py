@@ -33,7 +33,7 @@ class PhotoPredictor:
         fields = [("path", pa.string())]
         for suffix in self._suffixes:
             fields += [(f"label{suffix}", pa.string()), (f"confidence{suffix}", pa.float64())]
-        self._columns = pa.schema([*fields, ("error", pa.string())])
+        self._columns = pa.schema([*fields, ("error", pa.string()), ("known", pa.bool_())])
 
     def predict(self, inputs: Sequence[str], options: PredictOptions) -> Predictions:
         paths = [path for input in inputs for path in _expand(input)]
@@ -52,7 +52,9 @@ class PhotoPredictor:
         row: dict[str, object] = {"path": path.encode(errors="backslashreplace")}
         if isinstance(result, str):
             return row | {"error": result}
-        chances = special.softmax(result)
+        if not np.isnan(result.familiarity):
+            row["known"] = bool(result.familiarity >= 0)
+        chances = special.softmax(result.logits)
         for suffix, index in zip(self._suffixes, np.argsort(-chances, stable=True), strict=False):
             row[f"label{suffix}"] = self._names[index]
             row[f"confidence{suffix}"] = round(float(chances[index]), 6)

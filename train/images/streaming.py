@@ -11,22 +11,23 @@ from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.images.decode import UnreadablePhoto, stored_jpeg
 from train.engine import devices
 from train.images import inputs
+from train.images.familiarity import Answer, answering
 
 Read = Callable[[], bytes]
-Result = np.ndarray | str  # A photo's logits, or why it has none.
+Result = Answer | str  # Or why the photo has none.
 
 
 def classifier(model: keras.Model, max_side: int) -> Callable[[Iterable[Read]], Iterator[Result]]:
     """A function, traced once, that gives a result for each of its reads, in order."""
-    size = model.input_shape[1]
+    size, model = model.input_shape[1], answering(model)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
-    def logits(jpegs: tf.Tensor) -> tf.Tensor:
+    def answer(jpegs: tf.Tensor) -> list[tf.Tensor]:
         shape = tf.TensorSpec([size, size, 3], tf.uint8)
         pixels = tf.map_fn(
             lambda jpeg: inputs.fit(inputs.decode(jpeg), size), jpegs, fn_output_signature=shape
         )
-        return tf.cast(model(pixels, training=False), tf.float32)
+        return model(pixels, training=False)
 
     def stored(read: Read) -> bytes | str:
         try:
@@ -37,10 +38,10 @@ def classifier(model: keras.Model, max_side: int) -> Callable[[Iterable[Read]], 
     def run(batch: list[Read]) -> list[Result]:
         photos = [stored(read) for read in batch]
         jpegs = [photo for photo in photos if isinstance(photo, bytes)]
-        rows = iter(logits(jpegs).numpy() if jpegs else ())
+        rows = map(Answer, *map(np.asarray, traced(tf.constant(jpegs)))) if jpegs else iter(())
         return [photo if isinstance(photo, str) else next(rows) for photo in photos]
 
-    logits.get_concrete_function()
+    traced = answer.get_concrete_function()
     # Whole batches run side by side, so that the model is busy while others decode.
     threads = cores() if devices.has_gpu() else min(cores(), 8) + 1
 

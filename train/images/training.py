@@ -1,7 +1,7 @@
 """A training run on photos: the cached path where the trunk is frozen and sees one view."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import keras
 import numpy as np
@@ -9,25 +9,24 @@ import tensorflow as tf
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.images.schema import PhotoSchema
-from train.engine import Part, devices, shards
+from train.engine import Part, devices, models, shards
 from train.engine.forward import Forward
 from train.engine.models import PerExample
-from train.images import evaluation, inputs, report
+from train.images import evaluation, familiarity, inputs, label_check, report
 from train.images.augment import Augment
 from train.images.cache import TrunkCache, cache_splits
-from train.images.embeddings import find_recrops, strays
 from train.images.inputs import Decoded
 from train.images.model import build_parts
+from train.images.recrops import find_recrops
 from train.images.settings import FEWEST_NORMALIZED, PhotoSettings
 from train.images.splits import open_splits
 from train.images.viewed import Viewed
 from train.runs import classifiers
 from train.runs.datasets import Dataset
-from train.runs.folder import ModelFolder
+from train.runs.folder import LABELS_TO_CHECK, ModelFolder
 from train.runs.task import Scored
 
 _SAMPLES = 16
-_SUSPECTS = 96
 
 
 class PhotoTraining:
@@ -58,16 +57,20 @@ class PhotoTraining:
         if parts.trunk and not settings.augment:
             worker = Part(0, *devices.worker_place(self._strategy))
             self._sources = cache_splits(self._splits, parts.trunk, self._strategy, batch, worker)
-            layers = [keras.Input(parts.trunk.output_shape[1:]), parts.tuned]
+            self._source_input, self._body = (
+                keras.Input(parts.trunk.output_shape[1:]),
+                [parts.tuned],
+            )
         else:
-            body = [part for part in (parts.trunk, parts.tuned) if part]
-            embed = Forward(keras.Sequential(body), self._strategy)
+            self._source_input = parts.pixels()
+            self._body = [part for part in (parts.trunk, parts.tuned) if part]
+            embed = Forward(keras.Sequential(self._body), self._strategy)
             self._sources = {
                 name: Decoded(split, settings.image_size, batch, embed)
                 for name, split in self._splits.items()
             }
-            layers = [parts.pixels(), *self._augment, *body]
-        self.model = keras.Sequential([*layers, parts.head])
+        self.model = keras.Sequential([self._source_input, *self._augment, *self._body, parts.head])
+        self._pretrained = None if settings.model_builder else models.read(parts.tuned.weights)
         in_shards = self._sources["train"].counts
         self.steps_per_epoch = shards.steps_per_epoch(in_shards, settings.batch_size)
         self.validation = functools.cache(self._sources["validation"].in_order)
@@ -77,27 +80,56 @@ class PhotoTraining:
         return self._sources["train"].training_batches(part, settings.batch_size, settings.seed)
 
     def finish(self, folder: ModelFolder) -> Scored:
-        train, known = self._splits["train"], self._sources["train"].embeddings()
-        forward = Forward(self.model, self._strategy)
+        train, parts = self._splits["train"], self._parts
+        forward = Forward(self._stages(), self._strategy)
 
-        def view(split: str, numbers: np.ndarray) -> Viewed:
-            blocks = forward(self._sources[split].in_order(numbers))
-            logits = np.concatenate([logits for logits, _, _ in blocks])
-            return Viewed.of(self._splits[split], numbers, logits)
+        def run(split: str, numbers: np.ndarray | None = None) -> Iterator[list[np.ndarray]]:
+            batches = forward(self._sources[split].in_order(numbers))
+            return (tf.nest.flatten(outputs) for outputs, _, _ in batches)
 
-        held_out, recrops = {}, {}
+        def embed(split: str, numbers: np.ndarray | None = None) -> np.ndarray:
+            return np.concatenate([stages[-1] for stages in run(split, numbers)])
+
+        originals, recrops = self._sources["train"].embeddings(), {}
+        embeddings, logits = {}, {}
         for name in ("validation", "test"):
-            split = self._splits[name]
-            held_out[name] = view(name, np.arange(len(split)))
-            recrops[name] = find_recrops(train, known, split, self._sources[name].embeddings())
-        validation = held_out["validation"].without(recrops["validation"])
-        calibration = classifiers.calibration(validation.logits, validation.labels)
-        folder.save_model(self._parts.whole(calibration))
+            split, source = self._splits[name], self._sources[name]
+            recrops[name] = find_recrops(train, originals, split, source.embeddings())
+            embeddings[name] = embed(name)
+            logits[name] = np.asarray(parts.head(embeddings[name]), np.float32)
 
-        held_out = {name: own.scaled(calibration.scale) for name, own in held_out.items()}
-        suspects = view("train", strays(known, train.labels, _SUSPECTS)).scaled(calibration.scale)
-        seen = report.Training(train, suspects, *self._sample_batch())
+        labels = self._splits["validation"].labels
+        fresh = ~np.isin(np.arange(len(labels)), list(recrops["validation"]))
+        fresh |= not fresh.any()
+        calibration = classifiers.calibration(logits["validation"][fresh], labels[fresh])
+        sample = familiarity.sample(train.labels)
+        familiar = familiarity.fit(
+            embed("train", sample),
+            train.labels[sample],
+            embeddings["validation"][fresh],
+            logits["validation"][fresh],
+        )
+        folder.save_model(parts.whole(calibration, familiar))
+        held_out = {
+            name: Viewed.of(self._splits[name], familiar(own, logits[name] * calibration.scale))
+            for name, own in embeddings.items()
+        }
+
+        if self._pretrained:
+            models.write(parts.tuned.weights, self._pretrained)
+        doubts = label_check.find_doubts(self._splits, self._names, run)
+        folder.write(LABELS_TO_CHECK, label_check.as_csv(doubts))
+        if doubts:
+            print(f"Labels worth checking: {len(doubts):,}, in {folder.path / LABELS_TO_CHECK}")
+        seen = report.Training(self._splits, doubts, *self._sample_batch())
         return evaluation.score_run(folder, held_out, recrops, seen)
+
+    def _stages(self) -> keras.Model:
+        """From what the sources give to the trunk's output, if there is one, and the embedding."""
+        stages = [self._source_input]
+        for part in self._body:
+            stages.append(part(stages[-1]))
+        return keras.Model(stages[0], stages[-2:] if self._parts.trunk else stages[-1])
 
     def _sample_batch(self) -> tuple[np.ndarray, np.ndarray]:
         """Training photos as the model sees them."""

@@ -32,11 +32,12 @@ FLAGS = "flags.cfg"
 HISTORY = "history.csv"
 CHECKPOINTS = "checkpoints"
 PREDICTIONS = "held_out.csv"
+LABELS_TO_CHECK = "labels_to_check.csv"
 EXAMPLES = "examples"  # A folder: the held-out shards, and the next two.
 TRAINED_ON = f"{EXAMPLES}/trained_on.npz"
 OUTCOMES = f"{EXAMPLES}/outcomes.npz"
 # What the end of a run replaces. The record holds their digests.
-RESULTS = (MODEL, METRICS, REPORT, PREDICTIONS, TRAINED_ON, OUTCOMES)
+RESULTS = (MODEL, METRICS, REPORT, PREDICTIONS, LABELS_TO_CHECK, TRAINED_ON, OUTCOMES)
 _LOCK = ".lock"
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
