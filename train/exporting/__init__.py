@@ -1,7 +1,7 @@
 """Writes a function in a serving format, and proves it there first. It knows no task."""
 
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ def export(
     tolerance: float,
     miss_share: float = 0.0,
     tracked: Any = None,
+    amend: Callable[[Path], None] | None = None,
 ) -> None:
     """Puts the export at `output` only if, in its own runtime, it passes `checks`.
 
@@ -35,6 +36,7 @@ def export(
         tolerance: How far a number may be off. Text and whole numbers must be equal.
         miss_share: The share of examples that may be further off.
         tracked: Whatever owns the function's look-up tables. Variables are found without it.
+        amend: Changes the written export in place, before it is checked.
     """
     form = FORMATS[format]
     form.require()
@@ -42,6 +44,8 @@ def export(
     with tempfile.TemporaryDirectory() as scratch, silenced():
         built = Path(scratch, "export")
         form.write(function, tracked, built)
+        if amend:
+            amend(built)
         run = form.load(built)
         gaps = np.concatenate([_gaps(run(inputs), expected) for inputs, expected in checks])
         misses = np.count_nonzero(~(gaps <= tolerance))  # NaN is a miss.

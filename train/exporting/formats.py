@@ -83,6 +83,9 @@ def _write_onnx(function: Function, tracked: Any, path: Path) -> None:
     import tf2onnx
 
     model, _ = tf2onnx.convert.from_function(function, function.input_signature, ONNX_OPSET)
+    # tf2onnx sorts the outputs by name, and callers may take them by position.
+    order = list(function.get_concrete_function().structured_outputs)
+    model.graph.output.sort(key=lambda output: order.index(output.name))
     path.write_bytes(model.SerializeToString())
 
 

@@ -108,7 +108,9 @@ def _likeness(embeddings: np.ndarray, labels: np.ndarray, classes: int) -> keras
     spreads, axes = np.linalg.eigh(offsets.T @ offsets / len(photos))
     whitening = axes / np.sqrt(spreads.clip(0) + _SHRINKAGE * spreads.mean() + 1e-8)
 
-    predicted = ops.one_hot(ops.argmax(logits, axis=1), classes)
+    # Keras's argmax uses operations that LiteRT and ONNX lack.
+    is_best = ops.cast(logits >= ops.max(logits, axis=1, keepdims=True), "float32")
+    predicted = is_best / ops.sum(is_best, axis=1, keepdims=True)
     whitened, centre = _times(direction, whitening), _times(predicted, centres @ whitening)
     vote = ops.sum(_times(direction, ridge) * predicted, axis=1)
     unit = keras.layers.UnitNormalization()

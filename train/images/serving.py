@@ -11,12 +11,13 @@ _ENTRIES = [[1, 18, 0, 3, 0, 0, 0, 1], [18, 1, 3, 0, 1, 0, 0, 0]]
 
 
 def prepare(encoded: tf.Tensor, max_side: int, size: int) -> tf.Tensor:
-    """A JPEG or PNG file's bytes to the model's pixels."""
+    """A JPEG, PNG or WebP file's bytes to the model's pixels."""
     photo = tf.cond(
         tf.io.is_jpeg(encoded),
-        lambda: tf.cast(_upright(inputs.decode(encoded), _orientation(encoded)), tf.float32),
-        lambda: _on_white(tf.cast(tf.io.decode_png(encoded, channels=4), tf.float32)),
+        lambda: tf.cast(inputs.decode(encoded), tf.float32),
+        lambda: _on_white(tf.cast(_with_alpha(encoded), tf.float32)),
     )
+    photo = _upright(photo, _orientation(encoded))
     sides = tf.cast(tf.shape(photo)[:2], tf.float32)
     shrunk = tf.maximum(tf.round(sides * tf.minimum(1.0, max_side / tf.reduce_max(sides))), 1)
     photo = tf.image.resize(photo, tf.cast(shrunk, tf.int32), antialias=True)
@@ -25,13 +26,29 @@ def prepare(encoded: tf.Tensor, max_side: int, size: int) -> tf.Tensor:
     return inputs.fit(inputs.decode(stored), size)
 
 
+def _is_webp(encoded: tf.Tensor) -> tf.Tensor:
+    return tf.strings.substr(encoded, 0, 4) == b"RIFF"
+
+
+def _with_alpha(encoded: tf.Tensor) -> tf.Tensor:
+    def webp() -> tf.Tensor:
+        # This decoder cannot add an alpha channel itself.
+        photo = tf.io.decode_webp(encoded)[0]
+        return tf.pad(photo, [(0, 0), (0, 0), (0, 4 - tf.shape(photo)[2])], constant_values=255)
+
+    return tf.cond(_is_webp(encoded), webp, lambda: tf.io.decode_png(encoded, channels=4))
+
+
 def _on_white(photo: tf.Tensor) -> tf.Tensor:
     return 255 + (photo[..., :3] - 255) * photo[..., 3:] / 255
 
 
-def _orientation(jpeg: tf.Tensor) -> tf.Tensor:
-    """The EXIF orientation, or 0. TensorFlow's decoder ignores it, and phones rely on it."""
-    head = tf.io.decode_raw(jpeg, tf.uint8, fixed_length=_EXIF_SEARCH_BYTES)
+def _orientation(encoded: tf.Tensor) -> tf.Tensor:
+    """The EXIF orientation, or 0. TensorFlow's decoders ignore it, and phones rely on it."""
+    # A WebP has it after the pixels, in a chunk of its own, and the other formats before them.
+    chunk = tf.strings.split(encoded, b"EXIF", maxsplit=1)[-1]
+    exif = tf.where(_is_webp(encoded), chunk, encoded)
+    head = tf.io.decode_raw(exif, tf.uint8, fixed_length=_EXIF_SEARCH_BYTES)
     windows = tf.signal.frame(tf.cast(head, tf.int32), 10, 1)
     found = tf.reduce_any(tf.reduce_all(windows[:, None, :8] == _ENTRIES, -1), -1)
     values = tf.reduce_sum(tf.boolean_mask(windows, found)[:1, 8:])

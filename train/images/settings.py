@@ -23,6 +23,8 @@ FEWEST_NORMALIZED = 4  # BatchNorm over fewer photos than this wipes out what te
 class PredictOptions:
     """The flags of `train.predict` for a photo model."""
 
+    fps: float = setting(4.0, "How many frames of each second of a video are predicted.", low=0.001)
+
 
 @dataclasses.dataclass(frozen=True)
 class PhotoSettings(Settings):
