@@ -13,11 +13,12 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
-# Needs Java 17 and Maven, which fetches Beam's Flink job server.
+# Needs Java 17, and Maven to fetch Beam's Flink job server. That listens on every interface, so it
+# runs in a Linux network namespace that has only loopback.
 test-flink: .venv/installed-dev
 	mvn --batch-mode --quiet --file tests/flink/pom.xml dependency:copy-dependencies \
 		-DoutputDirectory=$(CURDIR)/build/flink
-	$(BIN)/pytest tests/flink/on_flink.py
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest tests/flink/on_flink.py'
 
 # uv installs the same pinned versions as pip would, several times sooner. Without compiled
 # bytecode, importing TensorFlow takes three times as long.

@@ -93,9 +93,8 @@ class Runner:
 
 
 def _wait(pipeline: Any, local: bool) -> Any:
-    # These log the traceback of an error that is raised anyway.
-    for name in ("common", "portability.portable_runner"):
-        logging.getLogger(f"apache_beam.runners.{name}").disabled = True
+    # This logs the traceback of an error that is raised anyway.
+    logging.getLogger("apache_beam.runners.common").disabled = True
     # This tells where to watch a submitted job.
     logging.getLogger("apache_beam.runners.dataflow.internal.apiclient").setLevel(logging.INFO)
     try:

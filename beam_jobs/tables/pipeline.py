@@ -79,9 +79,8 @@ class _Divide(beam.PTransform):
             | "Measure" >> ParallelMap(_measure)
             | "Group by file" >> beam.GroupByKey()
             | "Cut" >> beam.FlatMapTuple(_cut)
-            | "Spread spans" >> Spread()
         )
-        return (opened.parts, divided) | beam.Flatten()
+        return (opened.parts, divided) | beam.Flatten() | "Spread parts" >> Spread()
 
 
 def _open(group: list[Any], table: Table) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import socket
 import subprocess
 import threading
 import time
@@ -17,36 +18,31 @@ from tests.dataset.stored import command
 from tests.images.drawn import COPIES, class_files, scene, write
 from tests.runners import workers
 
-HERE = Path(__file__).parent
-JARS = HERE.parents[1] / "build" / "flink"
+JARS = Path(__file__).parents[2] / "build" / "flink"
 
 
 @pytest.fixture(scope="module")
 def flink(tmp_path_factory):
-    """Beam's flags for a job server with an embedded cluster. Fails if it listens outside."""
+    """Beam's flags for a job server with an embedded cluster."""
+    # Beam's Java servers listen on every interface, whatever they are told.
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Run it with `make test-flink`."
     folder = tmp_path_factory.mktemp("flink")
     line = [
-        *("java", "-Xmx3g", "-Djava.net.preferIPv4Stack=true", "-cp", f"{JARS}/*"),
+        *("java", "-Xmx3g", "-cp", f"{JARS}/*"),
         "org.apache.beam.runners.flink.FlinkJobServerDriver",
         *("--job-host=127.0.0.1", "--job-port=0", "--artifact-port=0", "--expansion-port=-1"),
-        *(f"--artifacts-dir={folder}", f"--flink-conf-dir={HERE}"),
+        *(f"--artifacts-dir={folder}"),
     ]
     # Otherwise its Google library would look for credentials at a metadata address.
     environment = os.environ | {"NO_GCE_CHECK": "true"}
-    log, listening = folder / "log", set()
+    log = folder / "log"
     with log.open("w") as output:
-        server = psutil.Popen(line, env=environment, stdout=output, stderr=subprocess.STDOUT)
-
-    def watch():
-        while server.poll() is None:
-            listening.update(c.laddr.ip for c in server.net_connections() if c.status == "LISTEN")
-            time.sleep(0.5)
+        server = subprocess.Popen(line, env=environment, stdout=output, stderr=subprocess.STDOUT)
 
     try:
         while not (port := re.search(r"JobService started on \S+:(\d+)", log.read_text())):
             assert server.poll() is None, log.read_text()
             time.sleep(0.2)
-        threading.Thread(target=watch, daemon=True).start()
         yield [
             *("--runner=PortableRunner", f"--job_endpoint=127.0.0.1:{port[1]}"),
             *("--parallelism=2", "--sdk_worker_parallelism=2", "--environment_cache_millis=60000"),
@@ -54,7 +50,6 @@ def flink(tmp_path_factory):
         ]
     finally:
         server.kill()
-    assert listening and all(ipaddress.ip_address(ip).is_loopback for ip in listening)
 
 
 def photos(folder):

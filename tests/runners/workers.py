@@ -20,7 +20,7 @@ home = pathlib.Path(__file__).parent
 def watch(event, arguments):
     if event == "open" and isinstance(arguments[0], (str, pathlib.Path)):
         path = str(arguments[0])
-        if "/scratch/" in path or "/in/" in path:
+        if "/.incomplete/" in path or "/in/" in path:
             (home / f"worked-{os.getpid()}").touch()
             for order in home.glob("kill-*"):
                 if order.name.removeprefix("kill-") in path:

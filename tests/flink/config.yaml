@@ -1,7 +1,0 @@
-# Keeps every port of the embedded cluster on loopback.
-jobmanager.bind-host: 127.0.0.1
-jobmanager.rpc.address: 127.0.0.1
-taskmanager.bind-host: 127.0.0.1
-taskmanager.host: 127.0.0.1
-rest.bind-address: 127.0.0.1
-rest.address: 127.0.0.1
