@@ -21,16 +21,16 @@ from beam_jobs.dataset.manifest import (
 )
 from beam_jobs.dataset.rejected import RejectedPart
 from beam_jobs.dataset.shards import Shard
-from beam_jobs.runtime.runner import Runner
+from beam_jobs.runtime.runner import Counters, Runner
 
 if TYPE_CHECKING:
     import apache_beam as beam
 
 # Beam counters, which a cluster's own pages show while the job runs.
-_COUNTERS = {
-    "found": int,
-    "shards": lambda shard: shard.records,
-    "rejected": lambda part: part.items,
+_COUNTERS: Counters = {
+    "found": ("found", int),
+    "shards": ("stored", lambda shard: shard.records),
+    "rejected": ("rejected", lambda part: part.items),
 }
 
 

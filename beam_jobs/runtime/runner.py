@@ -15,6 +15,8 @@ from beam_jobs.common.errors import UserError
 
 # Takes a `beam.Pipeline`, and returns by name the collections that the driver needs.
 Build = Callable[[Any], Mapping[str, Any]]
+# A collection's name -> a Beam metric, and how much an element adds to it.
+Counters = Mapping[str, tuple[str, Callable[[Any], int]]]
 
 _STEP_NAME = " [while running "
 # A remote worker's error arrives as the text of its traceback.
@@ -54,11 +56,10 @@ class Runner:
                 raise UserError(f"Dataflow's workers cannot reach {local[0]}. Use a gs:// path.")
 
     def run(
-        self, build: Build, scratch: str, counters: Mapping[str, Callable[[Any], int]] | None = None
+        self, build: Build, scratch: str, counters: Counters | None = None
     ) -> dict[str, list[Any]]:
         """Runs what `build` builds, and returns each collection it names as a list, in any order.
 
-        `counters` say how much an element of a collection adds to the Beam metric of its name.
         A `UserError`, `OSError` or Ctrl-C on a local worker is raised here as it was.
         A dry run says that the job is valid, and returns nothing.
         """

@@ -17,6 +17,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.common import files
 from beam_jobs.runtime.options import local_folder, local_threads
+from beam_jobs.runtime.runner import Counters
 
 METRICS_NAMESPACE = "beam_jobs"
 
@@ -65,13 +66,14 @@ class Shuffle(beam.PTransform):
 
 
 def gather(
-    named: Mapping[str, beam.PCollection], path: str, counters: Mapping[str, Callable[[Any], int]]
+    named: Mapping[str, beam.PCollection], path: str, counters: Counters
 ) -> None:
     """Writes small collections to one file for the driver, as a list of (name, element)."""
 
     def tagged(element: Any, name: str) -> tuple[str, Any]:
         if name in counters:
-            Metrics.counter(METRICS_NAMESPACE, name).inc(counters[name](element))
+            metric, amount = counters[name]
+            Metrics.counter(METRICS_NAMESPACE, metric).inc(amount(element))
         return name, element
 
     _ = (

@@ -15,7 +15,7 @@ OFFLINE = Path(__file__).with_name("offline.py")
 
 def command(module, *arguments, python=(sys.executable,), **options):
     line = [*python, OFFLINE, module, *arguments]
-    return subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
 
 
 def examples(content):

@@ -19,6 +19,14 @@ from tests.images.drawn import COPIES, class_files, scene, write
 from tests.runners import workers
 
 JARS = Path(__file__).parents[2] / "build" / "flink"
+# Beam keeps a dead worker's connection until it has lain unused, so a retry must wait that out.
+CONFIG = """
+restart-strategy.type: fixed-delay
+restart-strategy.fixed-delay.attempts: 6
+restart-strategy.fixed-delay.delay: 10 s
+jobmanager.execution.failover-strategy: full
+taskmanager.memory.managed.size: 1g
+"""
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +35,12 @@ def flink(tmp_path_factory):
     # Beam's Java servers listen on every interface, whatever they are told.
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "Run it with `make test-flink`."
     folder = tmp_path_factory.mktemp("flink")
+    (folder / "config.yaml").write_text(CONFIG)
     line = [
-        *("java", "-Xmx3g", "-cp", f"{JARS}/*"),
+        *("java", "-Xmx4g", "-cp", f"{JARS}/*"),
         "org.apache.beam.runners.flink.FlinkJobServerDriver",
         *("--job-host=127.0.0.1", "--job-port=0", "--artifact-port=0", "--expansion-port=-1"),
-        *(f"--artifacts-dir={folder}"),
+        *(f"--artifacts-dir={folder}", f"--flink-conf-dir={folder}"),
     ]
     # Otherwise its Google library would look for credentials at a metadata address.
     environment = os.environ | {"NO_GCE_CHECK": "true"}
@@ -45,8 +54,7 @@ def flink(tmp_path_factory):
             time.sleep(0.2)
         yield [
             *("--runner=PortableRunner", f"--job_endpoint=127.0.0.1:{port[1]}"),
-            *("--parallelism=2", "--sdk_worker_parallelism=2", "--environment_cache_millis=60000"),
-            *("--number_of_execution_retries=4", "--execution_retry_delay=500"),
+            *("--parallelism=2", "--sdk_worker_parallelism=2", "--environment_cache_millis=5000"),
         ]
     finally:
         server.kill()
