@@ -65,9 +65,7 @@ class Shuffle(beam.PTransform):
         return places | beam.Map(_values_at)
 
 
-def gather(
-    named: Mapping[str, beam.PCollection], path: str, counters: Counters
-) -> None:
+def gather(named: Mapping[str, beam.PCollection], path: str, counters: Counters) -> None:
     """Writes small collections to one file for the driver, as a list of (name, element)."""
 
     def tagged(element: Any, name: str) -> tuple[str, Any]:

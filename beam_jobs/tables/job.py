@@ -12,7 +12,7 @@ from beam_jobs.dataset.draft import Contents, Draft
 from beam_jobs.dataset.manifest import Manifest
 from beam_jobs.ingest import Job, Results, origin_digest
 from beam_jobs.options import TableOptions
-from beam_jobs.tables.schema import Schema
+from beam_jobs.tables.schema import Column, Schema
 from beam_jobs.tables.sources import database
 from beam_jobs.tables.sources.discover import Listing, list_input
 
@@ -76,10 +76,11 @@ class TableJob(Job):
 
     def finish(self, results: Results, draft: Draft) -> Contents:
         from beam_jobs.tables import report
-        from beam_jobs.tables.statistics import describe
 
-        (plan,), (tallies,) = results.own["plan"], results.own["tallies"]
-        statistics = describe(tallies, plan)
+        (plan,) = results.own["plan"]
+        statistics: dict[str, list[Column]] = {}
+        for _, split, column in sorted(results.own["statistics"]):
+            statistics.setdefault(split, []).append(column)
         schema = dataclasses.replace(plan.schema, columns=statistics["train"])
         outcome = report.Outcome(draft.name, plan, statistics, results, self._options.ignore)
         return Contents(schema, _tfds_info(schema), report.page(outcome), report.summary(outcome))

@@ -17,9 +17,10 @@ from beam_jobs.runtime.transforms import ParallelMap, Shuffle, Spread
 from beam_jobs.tables import shuffle
 from beam_jobs.tables.infer.survey import merge_surveys, survey_parts
 from beam_jobs.tables.plan import Plan, make_plan
+from beam_jobs.tables.schema import Column
 from beam_jobs.tables.sources import spans
 from beam_jobs.tables.sources.table import Part, Source, Table
-from beam_jobs.tables.statistics import merge_tallies
+from beam_jobs.tables.statistics import describe, merge_tallies
 from beam_jobs.tables.store import Stored, store_bucket
 
 
@@ -47,12 +48,17 @@ def expand(pipeline: beam.Pipeline, table: Table, scratch: str) -> dict[str, bea
         | "Store" >> ParallelMap(store_bucket, the_plan, scratch)
         | "Sort outputs" >> beam.FlatMap(_outputs).with_outputs("shards", "rejected", "tallies")
     )
+    statistics = (
+        stored.tallies
+        | "Merge tallies" >> beam.CombinePerKey(merge_tallies)
+        | "Describe" >> beam.Map(_describe, the_plan)
+    )
     return {
         "found": plan | "Pick the count" >> beam.Map(lambda plan: plan.found),
         "shards": stored.shards,
         "rejected": (read.rejected, stored.rejected) | "Join rejects" >> beam.Flatten(),
         "plan": plan,
-        "tallies": stored.tallies | "Merge tallies" >> beam.CombineGlobally(merge_tallies),
+        "statistics": statistics,
     }
 
 
@@ -112,4 +118,9 @@ def _read(parts: list[Part], plan: Plan, scratch: str, threads: int, rounds: int
 def _outputs(stored: Stored) -> Iterator[TaggedOutput]:
     yield from (TaggedOutput("shards", shard) for shard in stored.shards)
     yield from (TaggedOutput("rejected", part) for part in stored.rejected)
-    yield TaggedOutput("tallies", stored.tallies)
+    yield from (TaggedOutput("tallies", pair) for pair in stored.tallies.items())
+
+
+def _describe(merged: Any, plan: Plan) -> tuple[int, str, Column]:
+    (split, number), tally = merged
+    return number, split, describe(plan.schema.columns[number], tally)

@@ -32,9 +32,6 @@ class Tally:
     uncounted: int = 0  # Rows whose values are not in `counts`.
 
 
-Tallies = dict[tuple[str, str], Tally]  # By split and column.
-
-
 def tally_column(values: pa.Array, column: Column, plan: Plan, bucket: int) -> Tally:
     if column.kind == "category":
         labels = values
@@ -61,33 +58,22 @@ def tally_column(values: pa.Array, column: Column, plan: Plan, bucket: int) -> T
     return tally
 
 
-def merge_tallies(parts: Iterable[Tallies]) -> Tallies:
-    merged: Tallies = {}
-    for key, tally in (item for part in parts for item in part.items()):
-        total = merged.setdefault(key, Tally())
+def merge_tallies(tallies: Iterable[Tally]) -> Tally:
+    total = Tally()
+    for tally in tallies:
         total.rows += tally.rows
         total.missing += tally.missing
         total.moments += tally.moments
         total.sample += tally.sample
         total.counts.update(tally.counts)
         total.uncounted += tally.uncounted
-    return merged
+    return total
 
 
-def describe(tallies: Tallies, plan: Plan) -> dict[str, list[Column]]:
-    """Split -> the schema's columns, with that split's statistics."""
-    return {
-        split: [_described(column, tallies[split, column.name]) for column in plan.schema.columns]
-        for split in {split for split, _ in tallies}
-    }
-
-
-def _commonest(counts: collections.Counter[str], limit: int) -> list[tuple[str, int]]:
-    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:limit]
-
-
-def _described(column: Column, tally: Tally) -> Column:
-    common = _commonest(tally.counts, 20 if column.excluded else MAX_VOCABULARY)
+def describe(column: Column, tally: Tally) -> Column:
+    """The column with the statistics of one split."""
+    common = sorted(tally.counts.items(), key=lambda item: (-item[1], item[0]))
+    del common[20 if column.excluded else MAX_VOCABULARY :]
     scale = tally.rows / max(1, tally.rows - tally.uncounted)
     column = dataclasses.replace(
         column,

@@ -15,7 +15,7 @@ from beam_jobs.tables.encode import encode_records
 from beam_jobs.tables.plan import Plan
 from beam_jobs.tables.shuffle import EXTRAS, join
 from beam_jobs.tables.splits import SPARE, TRAIN, VALIDATION
-from beam_jobs.tables.statistics import Tallies, tally_column
+from beam_jobs.tables.statistics import Tally, tally_column
 
 _ENCODED_BYTES = 2 << 20
 _LEFT_OUT = -1
@@ -25,7 +25,7 @@ _LEFT_OUT = -1
 class Stored:
     shards: list[Shard]
     rejected: list[RejectedPart]  # Rows that another split of the user's holds too.
-    tallies: Tallies
+    tallies: dict[tuple[str, int], Tally]  # By split and column number.
 
 
 def store_bucket(group: tuple[int, Iterable[bytes]], plan: Plan, scratch: str) -> Stored:
@@ -52,8 +52,8 @@ def store_bucket(group: tuple[int, Iterable[bytes]], plan: Plan, scratch: str) -
             taken = rows.select(range(len(EXTRAS), rows.num_columns)).take(members)
             named = taken.rename_columns([column.name for column in plan.schema.columns])
             stored.shards.append(write_shard(scratch, split, bucket, _records(named)))
-            for column, values in zip(plan.schema.columns, named.columns, strict=True):
-                stored.tallies[split, column.name] = tally_column(values, column, plan, bucket)
+            for number, column in enumerate(plan.schema.columns):
+                stored.tallies[split, number] = tally_column(named[number], column, plan, bucket)
     progress.advance(plan.input_bytes // plan.buckets)
     return stored
 

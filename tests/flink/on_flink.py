@@ -1,15 +1,12 @@
 """Both jobs on Flink, with two Python workers. `make test-flink` runs it, as it needs Java."""
 
-import ipaddress
 import os
 import re
 import socket
 import subprocess
-import threading
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 from beam_jobs.dataset.manifest import read_manifest

@@ -64,14 +64,22 @@ def test_globs_zips_and_lists_of_urls(bucket, tmp_path):
         bucket.put(f"t/{name}", made.as_csv(made.houses(10 * content, content)).encode())
     for pattern, count in {"*/*.csv": 40, "**/*.csv": 60, "[a]": 30}.items():
         rows(f"{bucket.url}/t/{pattern}", tmp_path)
-        assert sum(map(read_manifest(tmp_path / "things/1.0.0").count, ("train", "validation", "test"))) == count
+        assert (
+            sum(
+                map(read_manifest(tmp_path / "things/1.0.0").count, ("train", "validation", "test"))
+            )
+            == count
+        )
 
     folder = drawn.write(tmp_path / "in", files := drawn.class_files())
     input = bucket.put_folder("in", folder)
     listed = "".join(f"{input}/{name},{name.split('/')[0]}\n" for name in files)
     (tmp_path / "list.csv").write_text(f"path,label\n{listed}")
     shutil.make_archive(tmp_path / "all", "zip", folder)
-    for source in (tmp_path / "list.csv", bucket.put("all.zip", (tmp_path / "all.zip").read_bytes())):
+    for source in (
+        tmp_path / "list.csv",
+        bucket.put("all.zip", (tmp_path / "all.zip").read_bytes()),
+    ):
         photos(source, tmp_path / "poses/1.0.0")
         assert read_manifest(tmp_path / "poses/1.0.0").count("train") == 16
 
@@ -79,7 +87,7 @@ def test_globs_zips_and_lists_of_urls(bucket, tmp_path):
 @pytest.mark.parametrize("ingest", [photos, rows])
 def test_other_schemes_are_refused_at_once(tmp_path, ingest):
     for input, data_dir in (("s3://some/in", tmp_path), (tmp_path, "s3://some/data")):
-        with pytest.raises(UserError, match="s3://.* not supported"):
+        with pytest.raises(UserError, match=r"s3://.* not supported"):
             ingest(input, f"{data_dir}/things/1.0.0")
     assert not any(tmp_path.iterdir())
 

@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables.sources import spans
-from beam_jobs.tables.sources.layout import find_layout
-from beam_jobs.tables.sources.read import chunks, parse
-from beam_jobs.tables.sources.text import WHOLE
+from beam_jobs.tables.sources.block import WHOLE
+from beam_jobs.tables.sources.read import chunks, find_layout, parse
 from tests.tables.made import as_csv, houses
 
 
@@ -20,7 +19,11 @@ def divided(path, span_bytes):
 
     def rows(some):
         blocks = [parse(chunk, layout) for span in some for chunk in chunks(layout, span)]
-        return [row for b in blocks for row in zip(b.lines, *(c.to_pylist() for c in b.cells), strict=True)]
+        return [
+            row
+            for b in blocks
+            for row in zip(b.lines, *(c.to_pylist() for c in b.cells), strict=True)
+        ]
 
     return cut, rows(cut), rows([WHOLE])
 
@@ -34,7 +37,9 @@ def test_line_breaks_in_cells_do_not_stop_the_dividing(tmp_path):
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(
-    st.lists(st.tuples(st.text('a,"\né', max_size=12), st.integers(0, 9)), min_size=20, max_size=60),
+    st.lists(
+        st.tuples(st.text('a,"\né', max_size=12), st.integers(0, 9)), min_size=20, max_size=60
+    ),
     st.sampled_from(["\n", "\r\n"]),
     st.integers(20, 90),
 )
