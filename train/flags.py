@@ -9,6 +9,7 @@ from absl import flags
 
 from beam_jobs.common import settings
 from beam_jobs.common.errors import UserError
+from beam_jobs.tables.sources.database import without_password
 from train.model import Model, load
 from train.runs.options import fields_of
 from train.tasks import TASKS
@@ -33,7 +34,7 @@ def open_model() -> Model:
 
 def refuse_arguments(arguments: Sequence[str], advice: str = "") -> None:
     if arguments:
-        raise UserError(f"{arguments[0]!r} is not a flag. {advice}".strip())
+        raise UserError(f"{without_password(arguments[0])!r} is not a flag. {advice}".strip())
 
 
 def _defaults(field: dataclasses.Field) -> str:

@@ -14,7 +14,7 @@ from train.flags import define_settings, refuse_arguments
 from train.runs.settings import RunOptions
 
 _MODEL_DIR = flags.DEFINE_string("model_dir", None, "Where the model goes.", required=True)
-_INPUT = flags.DEFINE_string("input", None, "Photos or a table to ingest, unless that is done.")
+_INPUT = flags.DEFINE_string("input", None, "Photos, a table or a database, to ingest first.")
 _DATASET = flags.DEFINE_string(
     "dataset", None, "The dataset's name. Default: yoga_pose, or a table's file name."
 )

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -60,11 +61,17 @@ class Model:
         return self.folder.scores()
 
     def predict(self, inputs: Any, **flags: Any) -> "pd.DataFrame":
-        """A row for each example, with the columns of `train.predict`."""
-        from train.runs import predictions
+        """A row for each example, with the columns of `train.predict`.
 
-        paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        return predictions.as_frame(self.stream([os.fspath(path) for path in paths], **flags))
+        A photo model takes paths, PIL images, arrays and lists of these. A table model takes paths,
+        a DataFrame, or rows as dicts. A path may be that of a file or a folder, or a glob.
+        """
+        from train.runs.predictions import as_frame
+
+        with tempfile.TemporaryDirectory() as scratch:
+            if not (paths := self.task.as_paths(inputs, scratch)):
+                raise UserError(f"There are no {self.task.noun} to predict.")
+            return as_frame(self.stream(paths, **flags), inputs, scratch)
 
     def write_predictions(
         self, inputs: Sequence[files.PathLike], output: files.PathLike, **flags: Any
@@ -79,6 +86,10 @@ class Model:
         """The predictions for files, folders or globs, a block at a time."""
         read = self._options(self.task.predict_options, flags)
         return self._predictor.predict(inputs, read)
+
+    def warm_up(self) -> None:
+        """Loads the weights now, and not on the first call."""
+        _ = self._predictor
 
     def evaluate(
         self,
@@ -105,7 +116,9 @@ class Model:
         if input is None:
             scored = self._score_split(split, data_dir)
         else:
-            with explaining_failures():
+            with explaining_failures(), tempfile.TemporaryDirectory() as scratch:
+                if not isinstance(input, str | os.PathLike):
+                    input = self._labelled_rows(input, scratch)
                 trained_on = self._trained_on(data_dir)
                 scored = self.task.score_input(self.folder, os.fspath(input), read, trained_on)
         print(summarize(scored.scores))
@@ -146,6 +159,12 @@ class Model:
     def _predictor(self) -> Predictor:
         import_tensorflow()
         return self.task.predictor(self.folder)
+
+    def _labelled_rows(self, input: Any, scratch: str) -> str:
+        paths = self.task.as_paths(input, scratch) if self.record.kind == "table" else []
+        if len(paths) != 1:
+            raise UserError("Give labelled data as one path or, for a table model, a DataFrame.")
+        return paths[0]
 
     def _score_split(self, split: str, data_dir: files.PathLike | None) -> Scored:
         dataset = examples.own_split(self.folder, split, data_dir)

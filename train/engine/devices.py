@@ -1,5 +1,6 @@
 """Which devices train, and in what precision."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -18,16 +19,22 @@ def create_strategy(replicas: int | None = None) -> tf.distribute.Strategy:
         if replicas and replicas > len(gpus):
             raise UserError(f"--replicas={replicas}, but only {len(gpus)} GPUs are visible.")
         gpus = gpus[:replicas]
-        tf.config.set_visible_devices(gpus, "GPU")
-        for gpu in gpus:
-            tf.config.experimental.set_memory_growth(gpu, True)
+        with contextlib.suppress(RuntimeError):  # TensorFlow is at work, and keeps its settings.
+            tf.config.set_visible_devices(gpus, "GPU")
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)
         devices = [f"GPU:{index}" for index in range(len(gpus))]
     else:
         devices = [f"CPU:{index}" for index in range(replicas or 1)]
         cpu = tf.config.list_physical_devices("CPU")[0]
         if len(devices) > len(tf.config.get_logical_device_configuration(cpu) or [cpu]):
             logical = [tf.config.LogicalDeviceConfiguration() for _ in devices]
-            tf.config.set_logical_device_configuration(cpu, logical)
+            try:
+                tf.config.set_logical_device_configuration(cpu, logical)
+            except RuntimeError as error:
+                raise UserError(
+                    f"TensorFlow has fixed its devices, so {replicas} replicas need a new process."
+                ) from error
 
     if os.environ.get("TF_CONFIG"):
         if not gpus and len(devices) > 1:

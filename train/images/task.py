@@ -1,7 +1,7 @@
 """The photo task."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from beam_jobs.images.schema import PhotoSchema
 from beam_jobs.options import PhotoOptions
@@ -22,6 +22,11 @@ class PhotoTask(Task[PhotoSchema]):
 
     def dataset_name(self, input: str) -> str:
         return WORKED_CASE
+
+    def as_paths(self, inputs: Any, scratch: str) -> list[str]:
+        from train.images.in_memory import as_paths
+
+        return as_paths(inputs, scratch)
 
     def ingest_job(self, input: str, options: PhotoOptions) -> "Job":
         from beam_jobs.images.job import PhotoJob

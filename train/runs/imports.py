@@ -32,9 +32,16 @@ def silenced() -> Iterator[None]:
 
 
 def import_tensorflow() -> None:
+    if (
+        "keras" in sys.modules
+        and (backend := sys.modules["keras"].backend.backend()) != "tensorflow"
+    ):
+        raise UserError(
+            f"Keras runs on {backend} here. Set KERAS_BACKEND=tensorflow before importing it."
+        )
+    os.environ["KERAS_BACKEND"] = "tensorflow"
     if "tensorflow" in sys.modules:
         return
-    os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     # The import makes a million lasting objects, which the collector would walk again and again.

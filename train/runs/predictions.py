@@ -1,7 +1,7 @@
 """Blocks of predictions as a CSV file or a DataFrame."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 
@@ -43,7 +43,17 @@ def _append(file: BinaryIO, block: pa.RecordBatch) -> None:
     write_columns(file, (cells.cast(pa.string()).fill_null("") for cells in block.columns))
 
 
-def as_frame(predictions: Predictions) -> "pd.DataFrame":
-    blocks = [pa.table(block) for block in predictions.blocks]
+def as_frame(predictions: Predictions, inputs: Any, scratch: str) -> "pd.DataFrame":
+    """The rows of a DataFrame keep their own cells and index. A photo in memory has no path."""
+    import pandas as pd
+
     empty = pa.table(dict.fromkeys(predictions.columns, pa.array([], pa.string())))
-    return pa.concat_tables(blocks or [empty], promote_options="permissive").to_pandas()
+    blocks = [pa.table(block) for block in predictions.blocks] or [empty]
+    frame = pa.concat_tables(blocks, promote_options="permissive").to_pandas()
+    if isinstance(inputs, pd.DataFrame) and len(inputs) == len(frame):
+        frame.index = inputs.index
+        for place in range(inputs.shape[1]):
+            frame.isetitem(place, inputs.iloc[:, place].array.copy())
+    elif "path" in frame and any(path.startswith(scratch) for path in predictions.paths):
+        frame["path"] = frame["path"].mask(frame["path"].str.startswith(scratch))
+    return frame

@@ -75,7 +75,7 @@ class Predictor(Protocol):
 
 
 class Task(abc.ABC, Generic[SchemaType]):
-    """The methods import what they need, and are called once TensorFlow has been imported."""
+    """The methods import what they need. From `training` on, TensorFlow is imported by then."""
 
     noun: ClassVar[str]  # What an example is called, in the plural.
     # Each field of these dataclasses is a flag.
@@ -87,6 +87,10 @@ class Task(abc.ABC, Generic[SchemaType]):
     @abc.abstractmethod
     def dataset_name(self, input: str) -> str:
         """The name that this input's dataset gets, unless other data has it."""
+
+    @abc.abstractmethod
+    def as_paths(self, inputs: Any, scratch: str) -> list[str]:
+        """Paths stay as they are, and examples in memory are saved in the folder `scratch`."""
 
     @abc.abstractmethod
     def ingest_job(self, input: str, options: Any) -> "Job":

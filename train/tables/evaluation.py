@@ -12,6 +12,7 @@ from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables.new_rows import RowStream
 from beam_jobs.tables.schema import Schema
+from beam_jobs.tables.sources import database
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
 from train.runs.task import Scored, TrainedOn
@@ -89,11 +90,11 @@ def score_input(
     predictor = Predictor.load(folder)
     schema = predictor.schema
     stream = RowStream([input], schema, options, with_target=True)
-    if schema.split.groups in stream.names:
+    if schema.split.groups in {c.name for c in schema.columns if c.excluded} & {*stream.names}:
         stream = RowStream(
             [input], identity.including(schema, [schema.split.groups]), options, with_target=True
         )
-    reasons, counts, notes = _choose(input, stream, schema, trained_on)
+    reasons, counts, notes = _choose(database.without_password(input), stream, schema, trained_on)
     run = _run(predictor, (rows.values for rows in stream), np.equal(reasons, np.array(None)))
     scores = _score(schema, run.outcomes, "input") | counts
     if seen := np.isin(run.outcomes.groups, (trained_on or {}).get("entities", [])).sum():
@@ -101,7 +102,7 @@ def score_input(
             f"{seen:,} of the scored rows have a {schema.split.groups} that the model trained on, "
             "so it may do worse on new ones."
         )
-    scores["notes"] = [*notes, *scores.get("notes", [])]
+    scores["notes"] = [*stream.remarks, *notes, *scores.get("notes", [])]
     _explain_if_near_perfect(predictor, run.results, scores)
 
     def rows() -> Iterator[pa.RecordBatch]:

@@ -4,12 +4,11 @@ import os
 import re
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from etils import epath
+from typing import TYPE_CHECKING, Any
 
 from beam_jobs.options import ReadOptions, TableOptions
 from beam_jobs.tables.schema import Schema
+from beam_jobs.tables.sources import database
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
 from train.runs.task import Predictor, Scored, Task, TrainedOn, Training
@@ -17,6 +16,8 @@ from train.tables.settings import TableSettings
 
 if TYPE_CHECKING:
     from beam_jobs.ingest import Job
+
+_ENDINGS = r"(\.(csv|tsv|txt|parquet|jsonl|xlsx?|db|sqlite3?|gz|bz2|xz|zst|zip))+$"
 
 
 class TableTask(Task[Schema]):
@@ -27,14 +28,21 @@ class TableTask(Task[Schema]):
 
     def dataset_name(self, input: str) -> str:
         """For "data/Sales 2026.csv" it is `sales_2026`."""
-        for part in reversed(epath.Path(input).parts):
+        if database.is_database(input):  # Its last part is the database's name.
+            input = re.sub(r"\?.*", "", database.without_password(input).rpartition("@")[2])
+        for part in reversed(input.rstrip("/").split("/")):
             if not re.search(r"[*?]", part):
-                stem = re.sub(r"(\.(csv|tsv|txt|gz))+$", "", part.lower())
+                stem = re.sub(_ENDINGS, "", part.lower())
                 words = re.findall(r"[a-z0-9]+", stem)
                 if not stem.isascii():  # Names in another script must not all become one.
                     words.append(f"{zlib.crc32(os.fsencode(stem)):08x}")
                 return "_".join(words if words and words[0][0].isalpha() else ["table", *words])
         return "table"
+
+    def as_paths(self, inputs: Any, scratch: str) -> list[str]:
+        from train.tables.in_memory import as_paths
+
+        return as_paths(inputs, scratch)
 
     def ingest_job(self, input: str, options: TableOptions) -> "Job":
         from beam_jobs.tables.job import TableJob
