@@ -2,6 +2,8 @@ import importlib.util
 import runpy
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
@@ -51,3 +53,12 @@ def test_show_batch(run, yoga_pose):
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed")
 def test_pytorch_loader(run, yoga_pose):
     assert run("pytorch_loader.py")["images"].shape == (8, 3, 224, 224)
+
+
+def test_the_notebook_runs_after_tensorflow_is_at_work(run):
+    notebook = nbformat.read(EXAMPLES / "quickstart.ipynb", 4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("import tensorflow as tf; tf.ones(1) + 1"))
+    nbclient.execute(notebook, timeout=600)
+    shown = str([cell.get("outputs") for cell in notebook.cells])
+    assert "Stored 1,500 of 1,500 rows" in shown and "prediction" in shown
+    assert "prices is better" in shown

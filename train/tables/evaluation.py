@@ -167,7 +167,7 @@ def _run(predictor: Predictor, blocks: Iterable[Columns], rows: np.ndarray | int
             for name in columns
         }
         own = {name: hashes.astype(np.uint32) for name, hashes in own.items()}
-        parts.append((target, predictor.outputs(arrays), _groups(schema, columns), own))
+        parts.append((target, predictor.outputs(arrays), groups_of(schema, columns), own))
         new = arrays | {"target": target, "key": random.random(len(target))}
         both = {k: np.concatenate([sample[k], v]) for k, v in new.items()} if sample else new
         kept = np.argsort(both["key"])[: report.SAMPLE_ROWS]
@@ -181,7 +181,7 @@ def _run(predictor: Predictor, blocks: Iterable[Columns], rows: np.ndarray | int
     return _Run(chosen, outcomes, results)
 
 
-def _groups(schema: Schema, columns: Columns) -> np.ndarray:
+def groups_of(schema: Schema, columns: Columns) -> np.ndarray:
     """Empty if each row stands alone, as it did in format version 1, which has no sentence."""
     if schema.split.groups in columns:
         cells, rows = columns[schema.split.groups], identity.row_hashes(schema, columns)
