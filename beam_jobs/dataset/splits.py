@@ -13,8 +13,8 @@ SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
 
 _NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout", "heldout"), "test"),
 }
 
 

@@ -59,8 +59,9 @@ def make_plan(survey: Survey, table: Table) -> Plan:
     )
     ids = [name for name, reason in reasons.items() if reason != roles.RESTATED]
     dated = {column.name for column in (*types.schema.columns, *ignored) if column.kind == "date"}
+    entity = entities.find_entity(sample.distinct(ids), counters)
     files = {index: file.split for index, file in survey.files.items()}
-    splitter, entity = _choose_split(sample, sample.distinct(ids), files, dated, options)
+    splitter, entity = _choose_split(sample, entity, files, dated, options)
     if splitter.named_by:
         reasons[splitter.named_by] = "names each row's split"
     if splitter.by == "group":
@@ -77,9 +78,15 @@ def make_plan(survey: Survey, table: Table) -> Plan:
     splitter = splits.with_cuts(splitter, sample, _row_hashes(sample, identity))
 
     groups = splitter.column if splitter.by == "group" else entity or splitter.column
-    needed = [
-        column for column in ignored if column.name in (splitter.named_by, splitter.column, groups)
-    ]
+    if splitter.clock and splitter.clock.finer and not entity:  # Years alone are too few.
+        groups = ""
+    used = (
+        splitter.named_by,
+        splitter.column,
+        groups,
+        *(splitter.clock.finer if splitter.clock else ()),
+    )
+    needed = [column for column in ignored if column.name in used]
     stored_groups = groups
     if groups in table.ignored:  # Intervals need the groups, so a number stands in for each.
         stand_in = Column(f"{groups} (numbered)", "number", "int64", GROUP_NUMBER)
@@ -136,7 +143,11 @@ def _typed_sample(survey: Survey, table: Table) -> tuple[Types, list[Column], Sa
 
 
 def _choose_split(
-    sample: Sample, distinct: Sample, files: dict[int, str], dated: set[str], options: TableOptions
+    sample: Sample,
+    entity: str | None,
+    files: dict[int, str],
+    dated: set[str],
+    options: TableOptions,
 ) -> tuple[Splitter, str | None]:
     """Also gives the entity, if there is one, though time or the user's own splits may decide."""
     asked = options.split_by
@@ -150,15 +161,12 @@ def _choose_split(
     if asked != "auto" and split_column.split_names(asked, sample.values[asked]):
         asked, named_by = "auto", asked
     splitter = splits.with_own_splits(sample, files, named_by)
-    entity = entities.find_entity(distinct)
     if asked == "auto":
-        time = times.find_time(sample, dated, entity)
-        return splits.with_rule(splitter, sample, time, entity, dated), entity
+        clock = times.find_time(sample, dated, entity)
+        return splits.with_rule(splitter, sample, clock, entity), entity
     if asked in dated or times.is_time(asked, sample.values[asked]):
-        return dataclasses.replace(
-            splitter, by="time", column=asked, is_date=asked in dated
-        ), entity
-    return dataclasses.replace(splitter, by="group", column=asked), asked
+        return dataclasses.replace(splitter, clock=times.Clock(asked, asked in dated)), entity
+    return dataclasses.replace(splitter, entity=asked), asked
 
 
 def _with_exclusions(schema: Schema, reasons: dict[str, str], options: TableOptions) -> Schema:

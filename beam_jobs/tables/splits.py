@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.splits import SHARES, SPLITS, SplitRule, check_classes_meet
 from beam_jobs.tables import hashing
-from beam_jobs.tables.infer import split_column, times
+from beam_jobs.tables.infer import split_column
 from beam_jobs.tables.infer.sample import Sample, is_present
+from beam_jobs.tables.infer.times import Clock
 
 TRAIN, VALIDATION, TEST = range(3)
 # A training row that stands in for validation, should the user's turn out to be the test rows.
@@ -32,10 +33,17 @@ class Splitter:
     named_by: str = ""  # A column of split names,
     names: dict[str, str] = dataclasses.field(default_factory=dict)  # and what its cells mean.
     own: frozenset[str] = frozenset()  # Those of validation and test that the user brings.
-    by: Literal["random", "time", "group"] = "random"
-    column: str = ""  # Of the times or groups.
-    is_date: bool = False
+    clock: Clock | None = None  # If the latest rows are held out.
+    entity: str = ""  # If whole values of this column are.
     cuts: tuple[tuple[int, float], ...] = ()  # Each split to fill, and the rank that ends it.
+
+    @property
+    def by(self) -> Literal["random", "time", "group"]:
+        return "time" if self.clock else "group" if self.entity else "random"
+
+    @property
+    def column(self) -> str:
+        return self.clock.column if self.clock else self.entity
 
     def own_splits(self, values: Mapping[str, pa.Array], files: np.ndarray) -> np.ndarray:
         """The user's split of each row. It is UNKNOWN where the column's cell names none."""
@@ -50,11 +58,11 @@ class Splitter:
 
     def ranks(self, values: Mapping[str, pa.Array], rows: np.ndarray) -> np.ndarray:
         """`rows` holds a hash that is equal for copies of a row."""
-        if self.by == "time":
-            return np.nan_to_num(-times.as_times(values[self.column], self.is_date), nan=np.inf)  # type: ignore[operator]
-        if self.by == "group":
-            owners = hashing.hash_rows(values, [self.column], {})
-            rows = np.where(is_present(values[self.column]), owners, rows)
+        if self.clock:
+            return np.nan_to_num(-self.clock.times(values), nan=np.inf)
+        if self.entity:
+            owners = hashing.hash_rows(values, [self.entity], {})
+            rows = np.where(is_present(values[self.entity]), owners, rows)
         return hashing.as_share(hashing.mix(rows))
 
     def assign(self, own: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -83,26 +91,19 @@ def with_own_splits(sample: Sample, files: dict[int, str], named_by: str) -> Spl
 
 
 def with_rule(
-    splitter: Splitter, sample: Sample, time: str | None, entity: str | None, dated: set[str]
+    splitter: Splitter, sample: Sample, clock: Clock | None, entity: str | None
 ) -> Splitter:
     """Time decides, else the entity. Validation copies what the user's own test split does."""
     own = splitter.own_splits(sample.values, sample.files)
-    train, test = (sample.take(np.flatnonzero(own == split)) for split in (TRAIN, TEST))
-    if time and len(train) and len(test):
-        before, after = (times.as_times(part.values[time], time in dated) for part in (train, test))
-        assert before is not None and after is not None
-        time = time if np.nanquantile(after, 0.1) >= np.nanquantile(before, 0.9) else None
-    if entity and len(test):
-        entity = None if shares_entities(splitter, sample, entity) else entity
-    if time:
-        return dataclasses.replace(splitter, by="time", column=time, is_date=time in dated)
-    return dataclasses.replace(splitter, by="group", column=entity) if entity else splitter
-
-
-def shares_entities(splitter: Splitter, sample: Sample, entity: str) -> bool:
-    own, values = splitter.own_splits(sample.values, sample.files), sample.values[entity]
-    seen = pc.is_in(values.filter(own == TEST), values.filter(own == TRAIN))
-    return seen.true_count > 0.1 * len(seen)
+    train, test = own == TRAIN, own == TEST
+    if clock and train.any() and test.any():
+        times = clock.times(sample.values)
+        if not np.nanquantile(times[test], 0.1) >= np.nanquantile(times[train], 0.9):
+            clock = None
+    if entity and test.any():
+        seen = pc.is_in(sample.values[entity].filter(test), sample.values[entity].filter(train))
+        entity = None if seen.true_count > 0.1 * len(seen) else entity
+    return dataclasses.replace(splitter, clock=clock, entity="" if clock else entity or "")
 
 
 def with_cuts(splitter: Splitter, sample: Sample, rows: np.ndarray) -> Splitter:
@@ -142,10 +143,8 @@ def describe(splitter: Splitter, groups: str) -> SplitRule:
         else:
             text = "your own test files; leave them out of --input to let --split_by choose"
         return SplitRule("own", f"The test score measures {text}.", groups, column)
-    if splitter.by == "time":
-        last = -splitter.cuts[0][1]
-        shown = times.as_date(last) if splitter.is_date and math.isfinite(last) else f"{last:.15g}"
-        text = f"the latest rows, those with {column} after {shown}; {change}"
+    if splitter.clock:
+        text = f"the latest rows, those with {splitter.clock.after(-splitter.cuts[0][1])}; {change}"
     elif splitter.by == "group":
         text = f"new values of {column}, each held out with all its rows; {change}"
     else:

@@ -60,6 +60,12 @@ ENTITIES = {
     "with a class each": table(
         300, True, qui=lambda i: f"s{i // 5}", price=lambda i: "ab"[lot(i // 5) < 0.5]
     ),
+    "visit by visit": table(
+        450, Nr=lambda i: i % 150, price=lambda i: level(1, 0)(i % 150) + lot(i, 2)
+    ),
+    "that shows in its measures": table(
+        600, osoba=lambda i: i // 20, x=level(20, 30), price=lambda i: "abcd"[i % 4]
+    ),
     "with a date that never changes": table(
         300, customer=lambda i: i // 5, joined=lambda i: day(900 * lot(i // 5))
     ),
@@ -82,6 +88,7 @@ AT_RANDOM = {
     "a strong category": table(
         900, True, fruit=lambda i: "abcdefghijklmnopqrst"[i // 45], price=level(45, 80)
     ),
+    "numbered categories": table(1200, True, c=lambda i: f"c{i // 60}", price=level(60, 50)),
     "a measure": table(900, True, rooms=lambda i: i // 30, price=lambda i: i // 30 + lot(i)),
     "a birth date": table(400, geboren=lambda i: day(-i * 3), price=lambda i: i + 0.5),
     "an unnamed birth date": table(400, d=lambda i: day(-20_000 * lot(i)), price=lambda i: lot(i)),
@@ -119,6 +126,12 @@ def test_the_latest_rows_are_held_out(tmp_path, kind):
     assert sizes(built)[2] == pytest.approx(len(built.rows) / 10, rel=0.1)
     assert set(TIMES[kind][0]) - set(inputs(built)) == {"price"}
     assert "latest rows" in (built.path / "report.html").read_text()
+
+
+def test_a_year_month_and_day_in_columns_are_a_time(tmp_path):
+    parts = {part: lambda i, part=part: getattr(day(i), part) for part in ("year", "month", "day")}
+    built = build(tmp_path, table(500, price=lambda i: i + lot(i), **parts))
+    assert sorted(map(int, values(built, "price")[2])) == list(range(450, 500))
 
 
 def test_the_flag_overrules(tmp_path):

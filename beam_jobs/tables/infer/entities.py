@@ -6,6 +6,7 @@ tells the two apart, so several are counted.
 """
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -34,18 +35,23 @@ _ID = re.compile(r"\b(id|uid|uuid|guid)\b")
 _CATEGORY = re.compile(
     r"\b(cit[yt]a?|town|stadt|ville|ciudad|cidade|state|countr|land|pays|pais|count[yi]|region|provinc"
     r"|district|neighbo|zip|post|plz|[ck]ateg|typ|tipo|kind|class|genre|brand|ma[kr][ekcq]|model"
-    r"|species|breed|colou?r|job|occupation|dep[at]|status|age$|year|month|week|day|hour)"
+    r"|manufact|species|breed|colou?r|job|occupation|dep[at]|status|age$|year|month|week|day|hour)"
 )
-_FEWEST_NAMED, _FEWEST_UNNAMED = 5, 12
-_TRAITS_TRIED = 50
+_FEWEST, _FEWEST_SHUFFLED = 5, 12
+_COLUMNS_TRIED = 50
 
 
-def find_entity(sample: Sample) -> str | None:
-    """The column that names it. The sample must hold no copies of a row."""
-    target = codes(sample.target)
-    merits = {name: _merit(name, sample, target) for name in sample.candidates}
+def find_entity(sample: Sample, counters: Collection[str]) -> str | None:
+    """The column that names it. The sample must hold no copies of a row.
+
+    A counter that starts again may be an index, or the same patients at their next visit.
+    """
+    merits = {name: _merit(name, sample, name in counters) for name in sample.candidates}
     found = {name: merit for name, merit in merits.items() if merit}
-    return max(found, key=found.__getitem__, default=None)
+    best = max(found, key=found.__getitem__, default=None)
+    if best and not _is_label(sample.values[best]):  # A measure that each entity has one of.
+        return next(iter(other_names(sample, best)), best)
+    return best
 
 
 def other_names(sample: Sample, entity: str) -> list[str]:
@@ -54,64 +60,72 @@ def other_names(sample: Sample, entity: str) -> list[str]:
 
     def is_same(values: pa.Array) -> bool:
         own = codes(values)
-        is_label = pa.types.is_string(values.type) or whole_numbers(values) is not None
-        return is_label and own.max() == owners.max() == joined(own, owners).max()
+        return _is_label(values) and own.max() == owners.max() == joined(own, owners).max()
 
     return [name for name in sample.candidates if is_same(sample.values[name])]
 
 
-def _merit(name: str, sample: Sample, target: np.ndarray) -> tuple[float, ...]:
+def _merit(name: str, sample: Sample, is_counter: bool) -> tuple[float, ...]:
     """Empty if the column names no entity. Otherwise, the larger the surer."""
     rows = np.flatnonzero(is_present(sample.values[name]))
     if len(rows) < max(10, len(sample) / 2):
         return ()
-    values, target = sample.values[name].take(rows), target[rows]
+    values = sample.values[name].take(rows)
     owners = codes(values)
     counts, pairs = np.bincount(owners), equal_pairs(owners)
     siblings = 2 * pairs / len(rows) / sample.share
     if pairs < 10 or siblings < 0.5 or counts.max() > 0.4 * len(rows):
         return ()
-    if len(counts) < max(_FEWEST_NAMED, 2 * len(sample.schema.class_names)):
+    if len(counts) < max(_FEWEST, 2 * len(sample.schema.class_names)):
         return ()
-    is_text = pa.types.is_string(values.type)
-    is_label = is_text or whole_numbers(values) is not None
-    likeness = _likeness(owners, target, bool(sample.schema.class_names))
-    if is_label and _ENTITY.fullmatch(words(name)):
+    target = codes(sample.target.take(rows))
+    likeness, neighbours = _likeness(owners, target, bool(sample.schema.class_names))
+    tells_target = likeness > 0.1 + 3 / np.sqrt(len(rows) - len(counts))
+    is_label = _is_label(values)
+    if is_label and _ENTITY.fullmatch(words(name)) and (tells_target or not is_counter):
         return 9, likeness
-    noise = 3 / np.sqrt(len(rows) - len(counts))
-    if len(counts) < _FEWEST_UNNAMED or likeness < 0.1 + noise or _CATEGORY.search(words(name)):
+    if len(sample.candidates) == 1 or _CATEGORY.search(words(name)):
         return ()
 
-    arbitrary = is_text or _neighbours_likeness(owners, target) < likeness / 2
+    serial = is_label and (bool(_ID.search(words(name))) or _is_serial(values))
     in_runs = bool(np.count_nonzero(np.diff(owners)) < 1.2 * len(counts))
-    if not (arbitrary or in_runs):  # A measure, such as a number of rooms.
+    # If neighbouring numbers have like targets, it is a measure, such as a number of rooms.
+    tells_target &= pa.types.is_string(values.type) or neighbours < likeness / 2
+    if not (tells_target or (serial and in_runs)):
         return ()
-    marks = [bool(_ID.search(words(name))) or _is_serial(values), in_runs]
-    marks.append(_has_traits(name, sample, rows, owners))
-    signs = sum(marks) + (likeness > 0.5)
-    gives_answer = arbitrary and likeness >= 0.9 and len(counts) >= 20
-    if gives_answer or (is_label and (all(marks) or (arbitrary and signs >= 2))):
-        return is_label, signs, likeness
-    return ()
+    traits, shows = _in_other_columns(name, sample, rows, owners)
+    strong = tells_target and likeness > 0.5
+    # Categories can be numbered and telling too, but they are few and large.
+    size = siblings / len(counts)
+    if len(counts) < _FEWEST_SHUFFLED:
+        is_entity = serial and in_runs and strong
+    elif not tells_target:
+        is_entity = traits or shows
+    else:
+        signs = (serial and (size <= 1 or shows or in_runs)) + in_runs + traits + strong
+        is_entity = (is_label and signs >= 2) or (likeness >= 0.9 and size <= 2.5)
+    return (is_label, serial + in_runs + traits, likeness) if is_entity else ()
 
 
-def _likeness(owners: np.ndarray, target: np.ndarray, classes: bool) -> float:
-    """How alike one owner's targets are: 0 if no more than any two rows', and 1 if equal."""
-    if classes:
-        chance, within = (
-            agreement(target),
-            equal_pairs(joined(owners, target)) / equal_pairs(owners),
-        )
-        return (within - chance) / max(1 - chance, 1e-9)
+def _is_label(values: pa.Array) -> bool:
+    return pa.types.is_string(values.type) or whole_numbers(values) is not None
+
+
+def _likeness(owners: np.ndarray, values: np.ndarray, classes: bool) -> tuple[float, float]:
+    """How alike one owner's values are: 0 if no more than any two rows', and 1 if equal.
+
+    Then the same for owners whose numbers are next to each other. For ids that is about 0.
+    """
     counts = np.bincount(owners)
-    errors = target - (np.bincount(owners, target) / counts)[owners]
-    return 1 - errors @ errors / (len(owners) - len(counts)) / max(target.var(), 1e-9)
-
-
-def _neighbours_likeness(owners: np.ndarray, target: np.ndarray) -> float:
-    """The same for rows whose numbers are next to each other. For ids that is about 0."""
-    means = np.bincount(owners, target - target.mean()) / np.bincount(owners)
-    return float(np.mean(means[1:] * means[:-1]) / target.var())
+    if classes:
+        chance, firsts = agreement(values), values[np.unique(owners, return_index=True)[1]]
+        within = equal_pairs(joined(owners, values)) / equal_pairs(owners)
+        beside, room = float(np.mean(firsts[1:] == firsts[:-1])), max(1 - chance, 1e-9)
+        return (within - chance) / room, (beside - chance) / room
+    centred, variance = values - values.mean(), max(values.var(), 1e-9)
+    means = np.bincount(owners, centred) / counts
+    within = np.sum((centred - means[owners]) ** 2) / (len(owners) - len(counts))
+    return float(1 - within / variance), float(np.mean(means[1:] * means[:-1]) / variance)
 
 
 def _is_serial(values: pa.Array) -> bool:
@@ -122,12 +136,17 @@ def _is_serial(values: pa.Array) -> bool:
     return bool(np.ptp(numbers) < 1.2 * len(numbers))
 
 
-def _has_traits(name: str, sample: Sample, rows: np.ndarray, owners: np.ndarray) -> bool:
-    """Whether another column, such as age or sex, varies between owners but never within one."""
-    pairs = equal_pairs(owners)
-    for other in [other for other in sample.candidates if other != name][:_TRAITS_TRIED]:
-        trait = codes(sample.values[other].take(rows))
-        varies = agreement(trait) < 0.7 and trait.max() < owners.max()
-        if varies and equal_pairs(joined(owners, trait)) >= 0.98 * pairs:
-            return True
-    return False
+def _in_other_columns(
+    name: str, sample: Sample, rows: np.ndarray, owners: np.ndarray
+) -> tuple[bool, bool]:
+    """Whether a column such as age is fixed for each owner, and a measure tells them apart."""
+    traits = shows = False
+    for other in [other for other in sample.candidates if other != name][:_COLUMNS_TRIED]:
+        values = sample.values[other]
+        own = codes(values.take(rows))
+        if own.max() > owners.max() and not pa.types.is_string(values.type):
+            likeness, neighbours = _likeness(owners, own, classes=False)
+            shows |= likeness > 0.3 and neighbours < likeness / 2
+        elif own.max() < owners.max() and agreement(own) < 0.7:
+            traits |= equal_pairs(joined(owners, own)) >= 0.98 * equal_pairs(owners)
+    return traits, shows
