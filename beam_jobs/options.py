@@ -15,6 +15,7 @@ _SPLIT_BY = (
 )
 
 _CLASS_CASE = "Classes that differ only by letter case: 'merge' them, or 'keep' them apart."
+_ENCODING = "The encoding of text with no byte-order mark, and of the names in a zip of photos."
 _CASE_RULES = ("auto", "merge", "keep")
 
 
@@ -22,7 +23,7 @@ _CASE_RULES = ("auto", "merge", "keep")
 class ReadOptions:
     """What a table's file may not tell by itself. An empty value means that the file decides."""
 
-    encoding: str = setting("utf-8", "The encoding of files that have no byte-order mark.")
+    encoding: str = setting("utf-8", _ENCODING)
     header: tuple[str, ...] = setting((), "Tables: column names, for files that have no header.")
     delimiter: str = setting("", "Tables: one character, or 'tab'. By default, each file decides.")
     decimal: str = setting(
@@ -82,3 +83,13 @@ class PhotoOptions:
     max_side: int = setting(256, "Photos: longer ones are shrunk to this.", low=16, high=8192)
     split_by: str = setting("auto", _SPLIT_BY)
     class_case: str = setting("auto", _CLASS_CASE, choices=_CASE_RULES)
+    path_column: str = setting("", "Photos: the column of a list that names the files.")
+    label_column: str = setting("", "Photos: the column of a list that holds the classes.")
+    encoding: str = setting("utf-8", _ENCODING)
+
+    def __post_init__(self) -> None:
+        ReadOptions(encoding=self.encoding)
+
+    @property
+    def by_column(self) -> bool:
+        return self.split_by not in ("auto", "random", "folder")

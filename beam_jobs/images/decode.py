@@ -27,6 +27,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_DEPTHS = (8, 10, 12, 14, 16)
 _HUGE_PIXELS = 30_000_000
 _one_huge_at_a_time = threading.Lock()  # So that memory does not grow with the number of cores.
 
@@ -110,13 +111,16 @@ def _opaque(photo: Image.Image) -> Image.Image:
 
 
 def _eight_bit(photo: Image.Image) -> Image.Image:
+    """Sensors put 10 to 14 bits in a 16-bit file, so this takes the least range that fits."""
     values = np.asarray(photo)
     if photo.mode.startswith("I;16"):
-        grey = (values >> 8).astype(np.uint8)
-    else:  # These state no range, so take the smallest usual one that holds them.
+        bits = next(bits for bits in _DEPTHS if values.max() < 1 << bits)
+        grey = (values >> bits - 8).astype(np.uint8)
+    else:
         values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(0)
         peak = float(values.max())
-        full = next((limit for limit in (1, 255, 65535) if peak <= limit), peak)
+        limits = (1, *((1 << bits) - 1 for bits in _DEPTHS))
+        full = next((limit for limit in limits if peak <= limit), peak)
         grey = np.rint(values * (255 / full)).astype(np.uint8)
     if "transparency" in photo.info:
         grey[values == photo.info["transparency"]] = 255

@@ -1,18 +1,20 @@
 """The photo job."""
 
-import pickle
+import collections
+import dataclasses
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.draft import Contents, Draft
-from beam_jobs.dataset.manifest import Manifest
-from beam_jobs.images.discover import Found, find_photos
-from beam_jobs.images.labels import check_listed, read_labels, some
-from beam_jobs.images.plan import Settings
+from beam_jobs.dataset.manifest import Manifest, read_manifest
+from beam_jobs.dataset.splits import SPLITS, check_classes_meet
+from beam_jobs.images import history
+from beam_jobs.images.discover.survey import Survey, no_photos, survey_input
+from beam_jobs.images.labels import check_listed, read_labels
 from beam_jobs.images.schema import PhotoSchema
-from beam_jobs.images.splits import HISTORY_FILE
 from beam_jobs.ingest import Job, Results, origin_digest
 from beam_jobs.options import PhotoOptions
 
@@ -28,8 +30,7 @@ class PhotoJob(Job):
         self, input: str, options: PhotoOptions | None = None, info: Mapping[str, Any] | None = None
     ) -> None:
         self._input, self._options, self._info = input, options or PhotoOptions(), info or {}
-        self._labels: list[str] = []
-        self._found = Found()
+        self._described = False
 
     @property
     def places(self) -> Sequence[str]:
@@ -40,63 +41,106 @@ class PhotoJob(Job):
         return files.real_path(self._input)
 
     def describe_source(self, draft: Draft) -> Iterable[object]:
-        input, options = self._input, self._options
-        if files.is_inside(draft.path, input):
+        if files.is_inside(draft.path, self._input):
             raise UserError(f"{draft.path} would lie inside the input. Choose another --data_dir.")
-        self._labels = read_labels(options.labels) if options.labels else []
-        self._found = found = find_photos(input, self._labels)
-        if options.labels:
-            check_listed((photo.label for photo in found.photos), self._labels, options.labels)
-        if all(photo.split not in (None, "train") for photo in found.photos):
-            raise UserError(f"{input} has no train split. Add one, or give only class folders.")
+        splits = {split: collections.Counter[str]() for split in SPLITS}
+        for (split, label), count in self._survey.counts.items():
+            splits[split][label] += count
+        classes = {label for _, label in self._survey.counts}
+        if not classes:
+            raise no_photos(self._input)
+        if self._options.labels:
+            check_listed(classes, self._labels, self._options.labels)
+        if not splits["train"]:
+            raise UserError(
+                f"{self._input} has no train split. Add one, or give only class folders."
+            )
+        for split in SPLITS[1:]:
+            check_classes_meet(splits["train"], splits[split], split)
+        _check_classes(splits["train"])
+        self._described = True
         # Where the input lies is left out, so that renaming its folder rebuilds nothing.
-        photos = [
-            (*photo[:3], photo.line, photo.size, photo.file.modified) for photo in found.photos
-        ]
-        return [self._labels, options.max_side, *photos, *found.ignored, *found.unusable]
+        return [self._labels, dataclasses.replace(self._options, labels=""), self._survey.digest]
 
     def continues(self, present: Manifest, path: str) -> bool:
-        return present.origin in ("", origin_digest(self))
+        same_place = present.origin == origin_digest(self)
+        if not files.stat_file(f"{path}/{history.FILE_NAME}"):
+            return same_place
+        assert isinstance(present.schema, PhotoSchema)
+        kept, known = history.share_kept(
+            f"{path}/{history.FILE_NAME}", self._survey.listing, present.schema.max_side
+        )
+        # A small part of the photos, in another place, is an experiment beside the dataset.
+        return kept >= 0.3 or (same_place and known >= 0.3)
 
     def progress(self) -> tuple[int | None, str]:
-        return len(self._found.photos), "photos"
+        return self._survey.counts.total(), "photos"
 
     def expand(self, pipeline: Any, draft: Draft) -> Mapping[str, Any]:
-        from beam_jobs.images.pipeline import wire
+        from beam_jobs.images.pipeline import Settings, expand
 
-        history = f"{draft.path}/{HISTORY_FILE}"
+        if not self._described:  # A dry run reads nothing from a bucket.
+            return expand(pipeline, None, Settings(draft.scratch, 0))
         settings = Settings(
-            draft.name, draft.scratch, self._options.max_side, self._labels, history
+            draft.scratch,
+            self._survey.counts.total(),
+            self._options.max_side,
+            self._labels,
+            self._history(draft),
+            bursts=self._options.split_by != "random",
+            certain_groups=self._survey.grouping.certain,
         )
-        if self._found and files.stat_file(f"{draft.scratch.removesuffix('scratch')}claim"):
-            files.write_bytes(settings.listing, pickle.dumps(self._found))
-        return wire(pipeline, settings)
+        return expand(pipeline, self._survey.listing, settings)
 
     def finish(self, results: Results, draft: Draft) -> Contents:
-        (outcome,) = results.own["outcome"]
-        splits = ", ".join(f"{results.stored(split):,} {split}" for split in outcome.groups)
-        lines = [
-            f"Stored {results.stored():,} photos: {splits}.",
-            f"Classes ({len(outcome.labels):,}): {some(outcome.labels, 4)}.",
-        ]
-        if copies := results.stored() - sum(outcome.groups.values()):
-            lines.append(f"Copies of another photo, kept in its split: {copies:,}.")
-        if outcome.rejected:
-            lines.append(
-                f"Listed in rejected.csv: {len(outcome.unusable):,} unusable, "
-                f"{len(outcome.left_out):,} other."
-            )
+        from beam_jobs.images import report
+
+        survey, max_side = self._survey, self._options.max_side
+        classes = [label for _, label in survey.counts]
+        outcome = report.Outcome(
+            draft.name, max_side, results, survey.grouping, survey.notes, classes
+        )
+        _check_classes([label for label, stored in outcome.balance.items() if stored["train"]])
+        labels = outcome.findings.labels
+        parts = [part.history for part in sorted(results.own["written"]) if part.history]
         return Contents(
-            PhotoSchema(outcome.labels, self._options.max_side, outcome.groups),
+            PhotoSchema(labels, max_side, outcome.distinct, outcome.rule),
             {
-                "description": "Labelled photos. Copies of one photo share a group and a split.",
+                "description": "Labelled photos. Duplicates and related photos share a split.",
                 **self._info,
-                "features": features(outcome.labels),
+                "features": features(labels),
                 "supervised_keys": SUPERVISED_KEYS,
             },
-            outcome.report,
-            "\n".join([*lines, *outcome.notes]),
-            {HISTORY_FILE: [outcome.history]},
+            report.page(outcome),
+            report.summary(outcome),
+            {history.FILE_NAME: history.join_parts(parts)},
+        )
+
+    @functools.cached_property
+    def _labels(self) -> list[str]:
+        return read_labels(self._options.labels) if self._options.labels else []
+
+    @functools.cached_property
+    def _survey(self) -> Survey:
+        return survey_input(self._input, self._options, self._labels)
+
+    def _history(self, draft: Draft) -> str:
+        """The splits.json to honour, once it has proved to be whole."""
+        present, path = read_manifest(draft.path), f"{draft.path}/{history.FILE_NAME}"
+        if not (present and present.kind == self.kind and files.stat_file(path)):
+            return ""
+        asked, before = self._options.split_by, present.schema.split.by
+        if asked == "random" and before in ("group", "time"):
+            return ""
+        collections.deque(history.read_rows(path), maxlen=0)
+        return path
+
+
+def _check_classes(trained: Iterable[str]) -> None:
+    if len(classes := list(trained)) == 1:
+        raise UserError(
+            f"All the usable training photos are of one class, {classes[0]!r}, so there is nothing "
+            "to learn. Give --input the folder that holds a folder for each class."
         )
 
 
@@ -109,7 +153,7 @@ def features(labels: Sequence[str] | None = None) -> Any:
             "image": tfds.features.Image(shape=(None, None, 3), encoding_format="jpeg"),
             "label": tfds.features.ClassLabel(names=labels),
             "path": tfds.features.Text(doc="Relative to the input."),
-            "group": tfds.features.Scalar(np.int64, doc="Shared by the copies of one photo."),
+            "group": tfds.features.Scalar(np.int64, doc="Shared by the duplicates of a photo."),
             "related": tfds.features.Scalar(np.int64, doc="Shared by photos that hang together."),
         }
     )

@@ -1,11 +1,12 @@
-"""Class names: which spellings are one class, and their order."""
+"""The class names of photos: their spellings, and the --labels file."""
 
 import collections
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError, did_you_mean
+from beam_jobs.common.labels import merge_cases
 
 
 def tidy(label: str) -> str:
@@ -27,27 +28,30 @@ def read_labels(path: str) -> list[str]:
     labels = [tidy(line) for line in lines if line.strip()]
     if not labels:
         raise UserError(f"{path} is empty. Give it one class a line.")
-    counts = collections.Counter(map(label_key, labels))
-    if repeated := [label for label in labels if counts[label_key(label)] > 1]:
+    if repeated := [label for label, count in collections.Counter(labels).items() if count > 1]:
         raise UserError(f"{path} lists one class more than once: {some(repeated)}.")
     return labels
 
 
-def unify(spellings: Iterable[str], known: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-    """Spelling -> class name (the known one, else the commonest), and a note for each merger."""
-    counts = collections.Counter(spellings)
-    classes = collections.defaultdict(list)
-    for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
-        classes[label_key(spelling)].append(spelling)
-    fixed = {label_key(label): label for label in known}
+def unify(
+    counts: Mapping[tuple[str, str], int], known: Sequence[str], class_case: str
+) -> tuple[dict[str, str], list[str]]:
+    """Spelling -> class name, and notes on what was merged. `counts` are by split and spelling.
+
+    A `known` name settles the letter case. Otherwise the rule is the one that tables follow.
+    """
+    exact, alike = set(known), collections.defaultdict(list)
+    for label in known:
+        alike[label_key(label)].append(label)
     names: dict[str, str] = {}
-    notes = []
-    for key, same in sorted(classes.items()):
-        name = fixed.get(key, tidy(same[0]))
-        names |= dict.fromkeys(same, name)
-        if len(same) > 1:
-            notes.append(f"Merged {some(same)} into one class, {name!r}.")
-    return names, notes
+    unknown: collections.Counter[tuple[str, str]] = collections.Counter()
+    for (split, spelling), count in counts.items():
+        name, choices = tidy(spelling), alike[label_key(spelling)]
+        names[spelling] = choices[0] if len(choices) == 1 else name
+        if names[spelling] not in exact:
+            unknown[split, name] += count
+    merged, notes = merge_cases(unknown, class_case)
+    return {spelling: merged.get(name, name) for spelling, name in names.items()}, notes
 
 
 def check_listed(found: Iterable[str], listed: Sequence[str], path: str) -> None:
@@ -61,6 +65,7 @@ def check_listed(found: Iterable[str], listed: Sequence[str], path: str) -> None
         )
 
 
-def some(names: Sequence[str], shown: int = 8) -> str:
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(map(repr, names[:shown])) + more
+def some(names: Sequence[str], shown: int = 8, total: int = 0) -> str:
+    """The first few, of a `total` if `names` are not all."""
+    rest = max(total, len(names)) - min(shown, len(names))
+    return ", ".join(map(repr, names[:shown])) + (f" and {rest:,} more" if rest else "")

@@ -1,56 +1,96 @@
-"""Dealing photos into shards, and writing them as tf.Examples."""
+"""Joins shrunk photos with their places, and writes them as tf.Examples."""
 
-import hashlib
+import collections
+import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from PIL import Image
 
 from beam_jobs.dataset.shards import Shard, frame, write_shard
 from beam_jobs.dataset.splits import SPLITS
-from beam_jobs.images.packs import Packed, read_jpegs
-from beam_jobs.images.splits import Group
+from beam_jobs.images import history
+from beam_jobs.images.shrink import Shrunk
 
 _FEWEST_SHARDS = 4
-_SHARD_BYTES = 32 * 2**20
+_BUCKET_PIXELS = 2048 * 256**2  # About 32 MB of JPEGs.
+_THUMBNAIL = 128
 
 
 class Record(NamedTuple):
-    photo: Packed
+    photo: Shrunk
     label: int
     group: int
+    related: int
+    split: str  # Empty for a photo that is left out.
+    pictured: bool  # In the report.
 
 
-class ShardPlan(NamedTuple):
-    split: str
-    position: int
+class Piece(NamedTuple):
+    """Some of a bucket's photos: either their pixels, by `Shrunk.key`, or their places."""
+
+    jpegs: dict[bytes, bytes]
     records: list[Record]
 
 
-def plan_shards(groups: Sequence[Group], labels: Sequence[str]) -> Iterator[ShardPlan]:
-    """Shards of equal length, in an order that mixes classes and keeps copies apart."""
-    index = {label: at for at, label in enumerate(labels)}
+class Picture(NamedTuple):
+    jpeg: bytes
+    split: str
+
+
+class Written(NamedTuple):
+    bucket: int
+    history: str  # A part of splits.json, or empty.
+    pictures: dict[bytes, Picture]
+
+
+def bucket_count(photos: int, max_side: int) -> int:
+    return max(1, math.ceil(photos * min(max_side, 1024) ** 2 / _BUCKET_PIXELS))
+
+
+def in_buckets(
+    buckets: int, jpegs: Iterable[tuple[bytes, bytes]] = (), records: Iterable[Record] = ()
+) -> Iterable[tuple[int, Piece]]:
+    """Keys are as good as random, so buckets are of a size, and mix classes and copies."""
+    pieces: dict[int, Piece] = collections.defaultdict(lambda: Piece({}, []))
+    for key, jpeg in jpegs:
+        pieces[int.from_bytes(key[4:8]) % buckets].jpegs[key] = jpeg
+    for record in records:
+        pieces[int.from_bytes(record.photo.key[4:8]) % buckets].records.append(record)
+    return pieces.items()
+
+
+def write_bucket(
+    keyed: tuple[int, Iterable[Piece]], buckets: int, scratch: str
+) -> tuple[list[Shard], Written]:
+    bucket, pieces = keyed
+    jpegs, records = {}, []
+    for piece in pieces:
+        jpegs.update(piece.jpegs)
+        records += piece.records
+    records.sort(key=lambda record: record.photo.key)
+    shards, count = [], math.ceil(_FEWEST_SHARDS / buckets)
     for split in SPLITS:
-        records = [
-            (_scramble(photo.digest, rank), Record(photo, index[photo.label], number))
-            for number, group in enumerate(groups)
-            if group.split == split
-            for rank, photo in enumerate(group.photos)
-        ]
-        mixed = [record for _, record in sorted(records, key=lambda pair: pair[0])]
-        size = sum(record.photo.length for record in mixed)
-        count = min(len(mixed), max(_FEWEST_SHARDS, math.ceil(size / _SHARD_BYTES)))
-        for position in range(count):
-            yield ShardPlan(split, position, mixed[position::count])
+        own = [record for record in records if record.split == split]
+        for place in range(min(count, len(own))):
+            blocks = ((frame(_example(r, jpegs[r.photo.key])), 1) for r in own[place::count])
+            shards.append(write_shard(scratch, split, bucket * count + place, blocks))
+    rows = [history.Row(r.photo.path, r.photo.digest, r.split) for r in records if r.split]
+    pictures = {
+        record.photo.key: Picture(_thumbnail(jpegs[record.photo.key]), record.split)
+        for record in records
+        if record.pictured
+    }
+    return shards, Written(bucket, history.save_part(scratch, rows) if rows else "", pictures)
 
 
-def write_records(plan: ShardPlan, scratch: str) -> Shard:
-    jpegs = read_jpegs([record.photo for record in plan.records])
-    blocks = ((frame(_example(*pair)), 1) for pair in zip(plan.records, jpegs, strict=True))
-    return write_shard(scratch, plan.split, plan.position, blocks)
-
-
-def _scramble(digest: str, rank: int) -> bytes:
-    return hashlib.sha256(f"{digest}{rank}".encode()).digest()
+def _thumbnail(jpeg: bytes) -> bytes:
+    photo = Image.open(io.BytesIO(jpeg))
+    photo.thumbnail((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=1)
+    output = io.BytesIO()
+    photo.save(output, "JPEG")
+    return output.getvalue()
 
 
 def _example(record: Record, jpeg: bytes) -> bytes:
@@ -60,7 +100,7 @@ def _example(record: Record, jpeg: bytes) -> bytes:
         b"image": _field(1, _field(1, jpeg)),
         b"label": _field(3, _field(1, _varint(record.label))),
         b"path": _field(1, _field(1, record.photo.path.encode(errors="backslashreplace"))),
-        b"related": _field(3, _field(1, _varint(record.group))),
+        b"related": _field(3, _field(1, _varint(record.related))),
     }
     entries = (_field(1, _field(1, name) + _field(2, value)) for name, value in features.items())
     return _field(1, b"".join(entries))

@@ -1,104 +1,152 @@
-"""report.html: what a person should look at before training."""
+"""The summary and report.html: what a person should look at before training."""
 
 import collections
-import io
+import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 
-import numpy as np
-from PIL import Image
-
 from beam_jobs.common.page import render
-from beam_jobs.dataset.rejected import Rejected
-from beam_jobs.dataset.splits import SPLITS
-from beam_jobs.images.packs import Packed, read_jpegs
-from beam_jobs.images.splits import Group
+from beam_jobs.dataset import rejected
+from beam_jobs.dataset.splits import SPLITS, SplitRule
+from beam_jobs.images.discover.survey import Grouping
+from beam_jobs.images.grouping import SETS_SHOWN, SIZE_STEPS
+from beam_jobs.images.labels import some
+from beam_jobs.images.placing import Tally
+from beam_jobs.images.plan import Findings
+from beam_jobs.ingest import Results
 
-_SAMPLES = 72
-_GROUPS_SHOWN = 12
-_COPIES_SHOWN = 4
 _ROWS_SHOWN = 200
-_THUMBNAIL = 128
-_SIZE_STEPS = (64, 128, 256, 512, 1024, 2048, 4096)
+_MOSTLY_BURSTS = 0.3
+_REMARKS = {
+    "leaked": "Left out, as copies of photos in another of your splits",
+    "straddling": "In your held-out splits, but related to a training photo",
+    "moved": "Moved to the split of a related photo",
+}
 
 
-def render_report(
-    name: str,
-    max_side: int,
-    groups: Sequence[Group],
-    labels: Sequence[str],
-    rejected: Sequence[Rejected],
-    notes: Sequence[str],
-) -> str:
-    balance = {label: dict.fromkeys(SPLITS, 0) for label in labels}
-    for group in groups:
-        for photo in group.photos:
-            balance[photo.label][group.split] += 1
-    by_size = sorted(groups, key=lambda group: -len(group.photos))
-    sections = {
-        "conflicts": [group for group in by_size if len(group.labels) > 1],
-        "leaks": [group for group in by_size if group.leaked],
-        "copies": [group for group in by_size if len(group.photos) > 1],
-    }
-    shown = {
-        section: [(group, _members(group)) for group in members[:_GROUPS_SHOWN]]
-        for section, members in sections.items()
-    }
-    samples = _samples(groups, labels)
-    pictured = list(
-        {*samples, *(photo for rows in shown.values() for _, row in rows for photo in row)}
-    )
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    name: str
+    max_side: int
+    results: Results
+    grouping: Grouping
+    input_notes: Sequence[str]
+    input_classes: Sequence[str]  # With or without a usable photo.
+
+    @property
+    def findings(self) -> Findings:
+        return self.results.own["findings"][0]
+
+    @property
+    def tallies(self) -> list[Tally]:
+        return self.results.own["tallies"]
+
+    @functools.cached_property
+    def balance(self) -> dict[str, collections.Counter[str]]:
+        balance = {label: collections.Counter[str]() for label in self.findings.labels}
+        for tally in self.tallies:
+            balance[tally.label] += tally.stored
+        return balance
+
+    @functools.cached_property
+    def distinct(self) -> dict[str, int]:
+        counts = {split: sum(tally.distinct[split] for tally in self.tallies) for split in SPLITS}
+        return {split: count for split, count in counts.items() if count}
+
+    @functools.cached_property
+    def rule(self) -> SplitRule:
+        findings, time = self.findings, self.grouping.time
+        change = "--split_by=random picks photos at random instead"
+        if time:
+            rule = SplitRule("time", f"the latest photos, by {time}; {change}", column=time)
+        elif "test" in findings.own_splits:
+            rule = SplitRule(
+                "own", "your own test photos; take their split away to let --split_by choose"
+            )
+        elif findings.named:
+            rule = SplitRule("group", f"new {self.grouping.what}, each held out whole; {change}")
+        elif 2 * len(findings.cut) >= len(findings.labels):
+            rule = SplitRule(
+                "group", f"other frames of the few clips that each class has; {change}"
+            )
+        elif findings.in_bursts > _MOSTLY_BURSTS * sum(self.distinct.values()):
+            rule = SplitRule(
+                "group", f"new bursts and runs of frames, each held out whole; {change}"
+            )
+        else:
+            rule = SplitRule(
+                "random",
+                "photos picked at random, with copies and related photos kept together; "
+                "--split_by=folder or --split_by=COLUMN holds out whole groups instead",
+            )
+        return dataclasses.replace(rule, sentence=f"The test score measures {rule.sentence}.")
+
+    @functools.cached_property
+    def notes(self) -> list[str]:
+        (listed,), conflicts = self.results.own["listed"], self.findings.examples["conflicts"]
+        found = {"Left out, as they have no class": (listed.unlabelled, listed.examples)}
+        for kind, what in _REMARKS.items():
+            counts, paths = zip(*(tally.remarks[kind] for tally in self.tallies), strict=True)
+            found[what] = sum(counts), sorted(itertools.chain(*paths))
+        first = [own.photos[0].path for own in conflicts.largest]
+        found["Found under two labels (see the report)"] = conflicts.total, first
+        stored = {label: own for label, own in self.balance.items() if own}
+        classes = {
+            "Classes with no usable photos": {*self.input_classes, *self.balance} - stored.keys(),
+            "Classes with no training photos": [c for c, own in stored.items() if not own["train"]],
+            "Classes that are only in train": [
+                c for c, own in stored.items() if [*own] == ["train"]
+            ],
+            "Classes with under three clips, so that a clip spans splits": self.findings.cut,
+        }
+        found |= {what: (len(names), sorted(names)) for what, names in classes.items()}
+        notes = [
+            f"{what}: {some(names, 3, total)}." for what, (total, names) in found.items() if total
+        ]
+        if self.findings.mirrored:
+            notes.append(f"Mirror images of another class's photo: {self.findings.mirrored:,}.")
+        return [*self.input_notes, *notes]
+
+
+def summary(outcome: Outcome) -> str:
+    results, labels = outcome.results, outcome.findings.labels
+    splits = ", ".join(f"{results.stored(split):,} {split}" for split in outcome.distinct)
+    lines = [
+        f"Stored {results.stored():,} photos: {splits}.",
+        f"Classes ({len(labels):,}): {some(labels, 4)}.",
+        outcome.rule.sentence,
+    ]
+    if copies := results.stored() - sum(outcome.distinct.values()):
+        lines.append(f"Copies of another photo, kept in its split: {copies:,}.")
+    if related := outcome.findings.examples["related"].total:
+        lines.append(f"Sets of related photos, such as crops or frames of a burst: {related:,}.")
+    if listed := sum(part.items for part in results.rejected):
+        other = listed - results.unusable
+        lines.append(f"Listed in rejected.csv: {results.unusable:,} unusable, {other:,} other.")
+    return "\n".join([*lines, *outcome.notes])
+
+
+def page(outcome: Outcome) -> str:
+    results, findings = outcome.results, outcome.findings
+    ranges = (f"{low} to {high - 1}" for low, high in itertools.pairwise((1, *SIZE_STEPS)))
     return render(
         [__package__],
         "report.html",
-        title=f"Dataset {name}",
+        title=f"Dataset {outcome.name}",
         splits=SPLITS,
-        balance=balance,
-        totals={split: sum(row[split] for row in balance.values()) for split in SPLITS},
-        largest=max(sum(row.values()) for row in balance.values()),
-        distinct=len(groups),
-        notes=notes,
-        samples=samples,
-        sizes=_sizes(groups),
-        max_side=max_side,
-        counts={section: len(members) for section, members in sections.items()},
-        shown=shown,
-        other_conflicts=[_members(group) for group in sections["conflicts"][_GROUPS_SHOWN:]],
-        thumbnails=dict(zip(pictured, map(_thumbnail, read_jpegs(pictured)), strict=True)),
-        rejected=rejected,
-        rows_shown=_ROWS_SHOWN,
+        balance=outcome.balance,
+        totals={split: results.stored(split) for split in SPLITS},
+        largest=max(row.total() for row in outcome.balance.values()),
+        distinct=sum(outcome.distinct.values()),
+        sentence=outcome.rule.sentence,
+        notes=outcome.notes,
+        samples=findings.samples,
+        sizes=dict(zip([*ranges, f"{SIZE_STEPS[-1]} or more"], findings.sizes, strict=True)),
+        max_side=outcome.max_side,
+        examples=findings.examples,
+        sets_shown=SETS_SHOWN,
+        pictures={k: own for part in results.own["written"] for k, own in part.pictures.items()},
+        left_out=sum(part.items for part in results.rejected),
+        rejected=list(itertools.islice(rejected.load_parts(results.rejected), _ROWS_SHOWN)),
     )
-
-
-def _samples(groups: Sequence[Group], labels: Sequence[str]) -> list[Packed]:
-    """As many of each class as fit, or one each of classes spread over the whole list."""
-    classes = collections.defaultdict(list)
-    for group in groups:
-        classes[group.photos[0].label].append(group.photos[0])
-    each = min(8, max(1, _SAMPLES // len(labels)))
-    step = max(1, len(labels) // _SAMPLES)
-    return [photo for label in labels[::step] for photo in classes[label][:each]]
-
-
-def _members(group: Group) -> list[Packed]:
-    """A few of its photos, starting with one for each label and each of the user's splits."""
-    photos = [*group.photos, *group.leaked]
-    kinds = {(photo.label, photo.split): photo for photo in reversed(photos)}
-    first = [photo for photo in photos if kinds[photo.label, photo.split] is photo]
-    return list(dict.fromkeys([*first, *photos]))[:_COPIES_SHOWN]
-
-
-def _sizes(groups: Sequence[Group]) -> dict[str, int]:
-    sides = [max(photo.pixels) for group in groups for photo in group.photos]
-    counts = np.bincount(np.digitize(sides, _SIZE_STEPS), minlength=len(_SIZE_STEPS) + 1)
-    ranges = (f"{low} to {high - 1}" for low, high in itertools.pairwise((1, *_SIZE_STEPS)))
-    names = [*ranges, f"{_SIZE_STEPS[-1]} or more"]
-    return dict(zip(names, counts.tolist(), strict=True))
-
-
-def _thumbnail(jpeg: bytes) -> bytes:
-    photo = Image.open(io.BytesIO(jpeg))
-    photo.thumbnail((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=1)
-    output = io.BytesIO()
-    photo.save(output, "JPEG")
-    return output.getvalue()

@@ -1,90 +1,122 @@
-"""Giving each group of copies one split."""
+"""Dealing sets of photos into splits, so that each class has its share of each."""
 
 import collections
-import dataclasses
 import hashlib
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from beam_jobs.common import files
-from beam_jobs.dataset.splits import SHARES, SPLITS
-from beam_jobs.images.packs import Packed
+from beam_jobs.dataset.splits import SHARES
+from beam_jobs.images.shrink import Part
 
-HISTORY_FILE = "splits.json"
-_SMALLEST_CLASS_TO_SPLIT = 3
-_MANY_COPIES = 10
+Quotas = Mapping[str, Mapping[Part, float]]  # Split -> class -> distinct photos.
 
-
-@dataclasses.dataclass
-class Group:
-    """One photo and its copies, the largest first."""
-
-    photos: list[Packed]
-    split: str = ""
-    leaked: list[Packed] = dataclasses.field(default_factory=list)  # Copies that are left out.
-
-    @property
-    def labels(self) -> set[str]:
-        return {photo.label for photo in (*self.photos, *self.leaked)}
+FEWEST_UNITS = 3  # A class with fewer stays in train.
 
 
-class History:
-    """The splits of the dataset that is being replaced."""
+class Unit(NamedTuple):
+    """Photos that must share a split."""
 
-    def __init__(self, path: str | None) -> None:
-        rows = json.loads(files.read_bytes(path)) if path and files.stat_file(path) else []
-        self._by_digest = {digest: split for _, digest, split in rows}
-        self._by_path = {name: split for name, _, split in rows}
-
-    def split_of(self, photo: Packed) -> str | None:
-        """By content, which survives a move, or else by path, which survives a new --max_side."""
-        return self._by_digest.get(photo.digest) or self._by_path.get(photo.path)
+    sizes: dict[Part, int]  # Distinct photos, but for those in the user's own held-out splits.
+    earlier: frozenset[str]  # Their splits in the dataset that is being replaced.
+    unfit: bool  # To score on: a placeholder, or a photo with two labels or a held-out twin.
+    lot: bytes
 
 
-def history_of(groups: Iterable[Group]) -> bytes:
-    rows = [(photo.path, photo.digest, group.split) for group in groups for photo in group.photos]
-    return json.dumps(rows, separators=(",", ":")).encode()
+def draw_lot(digest: str) -> bytes:
+    """Hashed again, because among equal copies the first is the one with the lowest digest."""
+    return hashlib.sha256(digest.encode()).digest()[:8]
 
 
-def assign_splits(groups: Sequence[Group], history: History) -> None:
-    """Sets each group's split: the user's own, else its earlier one, else as its class needs."""
-    given = {photo.split for group in groups for photo in group.photos}
-    carved = [split for split in SPLITS[1:] if split not in given]
-    classes = collections.defaultdict(list)
-    for group in groups:
-        own = max((photo.split or "train" for photo in group.photos), key=SPLITS.index)
-        if own == "train":
-            # Where a new copy joins two groups, what was once trained on must not be scored.
-            earlier = set(map(history.split_of, group.photos))
-            group.split = next((split for split in ("train", *carved) if split in earlier), "")
-            classes[group.photos[0].label].append(group)
-        else:
-            group.split = own
-            group.leaked = [photo for photo in group.photos if photo.split != own]
-            group.photos = [photo for photo in group.photos if photo.split == own]
-    owed = dict.fromkeys(carved, 0.0)  # Rounding is carried from class to class.
-    for _, members in sorted(classes.items()):
-        _carve(members, owed)
+def merge(units: Sequence[Unit], unfit: bool) -> Unit:
+    sizes: collections.Counter[Part] = collections.Counter()
+    for unit in units:
+        sizes.update(unit.sizes)
+    earlier = frozenset().union(*(unit.earlier for unit in units))
+    unfit |= any(unit.unfit for unit in units)
+    return Unit(sizes, earlier, unfit, min(unit.lot for unit in units))
 
 
-def _carve(groups: list[Group], owed: dict[str, float]) -> None:
-    counts = collections.Counter(group.split for group in groups)
-    free = sorted((group for group in groups if not group.split), key=_reluctance)
-    for group in free:
-        group.split = "train"
-    if len(groups) < _SMALLEST_CLASS_TO_SPLIT:
-        return
-    spare = iter(free if counts["train"] else free[:-1])
-    for split in owed:
-        due = owed[split] + SHARES[split] * len(groups)
-        wanted = max(1, round(due))
-        owed[split] = max(-0.49, due - wanted)
-        for _, group in zip(range(wanted - counts[split]), spare, strict=False):
-            group.split = split
+def quotas(classes: Mapping[Part, tuple[int, int]], carved: Iterable[str]) -> Quotas:
+    """From each class's distinct photos and units. Rounding is carried from class to class."""
+    result: dict[str, dict[Part, float]] = {split: {} for split in carved}
+    for split, wanted in result.items():
+        owed = 0.0
+        for part, (photos, units) in sorted(classes.items()):
+            if units >= FEWEST_UNITS:
+                due = owed + SHARES[split] * photos
+                wanted[part] = max(1, round(due))
+                owed = max(-0.49, due - wanted[part])
+    return result
 
 
-def _reluctance(group: Group) -> tuple[bool, bytes]:
-    """A photo with two labels has no right answer, and one with many copies is a placeholder."""
-    # Hashed again, because among equal copies the first is the one with the lowest digest.
-    lot = hashlib.sha256(group.photos[0].digest.encode()).digest()
-    return len(group.labels) > 1 or len(group.photos) > _MANY_COPIES, lot
+def deal(
+    units: Sequence[Unit],
+    wanted: Quotas,
+    needed: Quotas,
+    in_train: Mapping[Part, int],
+) -> list[str]:
+    """A split for each unit: its earlier one, or else as its classes need.
+
+    Args:
+        wanted: What each held-out split should come near.
+        needed: A split with under half of this takes even a unit that is too large or unfit.
+        in_train: Photos that are not in `units` and can be trained on.
+    """
+    splits = [""] * len(units)
+    held = {split: collections.Counter[Part]() for split in ("train", *wanted)}
+    left = collections.Counter(in_train)
+    for unit in units:
+        left.update(unit.sizes)
+
+    def take(at: int, split: str) -> None:
+        splits[at] = split
+        held[split].update(units[at].sizes)
+        if split != "train":
+            left.subtract(units[at].sizes)
+
+    def is_spare(at: int) -> bool:
+        return not splits[at] and all(left[part] > size for part, size in units[at].sizes.items())
+
+    def helps(at: int, split: str) -> bool:
+        sizes, goal = units[at].sizes.items(), wanted[split]
+        gains = (
+            size * (2 * (goal.get(part, 0) - held[split][part]) - size) for part, size in sizes
+        )
+        return sum(gains) >= 0
+
+    earlier = [_earlier(unit, wanted) for unit in units]
+    for at, own in enumerate(earlier):
+        if len(own) == 1:
+            take(at, *own)
+    # What once lay in two splits, and so was partly trained on, is the last resort.
+    reluctance = [
+        2 if len(own) > 1 else int(u.unfit) for own, u in zip(earlier, units, strict=True)
+    ]
+    order = sorted(range(len(units)), key=lambda at: (reluctance[at], units[at].lot))
+    order = [at for at in order if units[at].sizes]
+    for split in wanted:
+        for at in order:
+            if not reluctance[at] and is_spare(at) and helps(at, split):
+                take(at, split)
+    members = collections.defaultdict(list)
+    for at in order:
+        for part in units[at].sizes:
+            members[part].append(at)
+    for split, goals in needed.items():
+        total, room = sum(held[split].values()), 2.5 * sum(goals.values())
+        for part, goal in sorted(goals.items()):
+            if 2 * held[split][part] >= goal:
+                continue
+            for at in sorted(members[part], key=lambda at: (reluctance[at], units[at].sizes[part])):
+                size = sum(units[at].sizes.values())
+                is_first = not held[split][part] and (
+                    len(units[at].sizes) == 1 or not total or total + size <= room
+                )
+                if is_spare(at) and (is_first or helps(at, split)):
+                    take(at, split)
+                    total += size
+    return [split or "train" for split in splits]
+
+
+def _earlier(unit: Unit, carved: Collection[str]) -> list[str]:
+    return [split for split in ("train", *carved) if split in unit.earlier]

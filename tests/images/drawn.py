@@ -34,6 +34,26 @@ def figure(seed, backdrop=None, height=0.7):
     return photo
 
 
+def shot(seed, frame, shake=1.0):
+    """One frame of a burst: a hand-held camera turns, zooms and shifts."""
+    turn, zoom, left, top = np.random.default_rng((seed, frame)).uniform(-shake, shake, 4)
+    view = scene((7, seed), (200, 160)).rotate(7 * turn, Image.Resampling.BILINEAR)
+    margins = 0.12 + 0.03 * zoom + 0.04 * np.array([left, top, -left, -top])
+    return cropped(view, *margins).resize((100, 80))
+
+
+def part(seed, scratched=False):
+    """A washer on a belt. Only its place, to a pixel, and the sensor's grain are its own."""
+    random = np.random.default_rng(seed)
+    photo, (x, y) = Image.new("L", (160, 160), 230), random.integers(79, 81, 2)
+    draw = ImageDraw.Draw(photo)
+    draw.ellipse((x - 55, y - 55, x + 55, y + 55), 110)
+    draw.ellipse((x - 20, y - 20, x + 20, y + 20), 230)
+    if scratched:
+        draw.line((*random.integers((35, 70), (45, 80)), 50, 90), 170)
+    return Image.fromarray((photo + random.normal(0, 3, photo.size)).clip(0, 255).astype(np.uint8))
+
+
 def encoded(photo, format="JPEG", **options):
     output = io.BytesIO()
     photo.save(output, format, **options)

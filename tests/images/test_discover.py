@@ -1,12 +1,16 @@
+import contextlib
 import shutil
 import unicodedata
 import zipfile
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.images.decode import UnreadablePhoto
-from beam_jobs.images.discover import files_below, find_photos
+from beam_jobs.images.discover import find_photos
+from beam_jobs.options import PhotoOptions
 from tests.images.drawn import write
 
 
@@ -33,7 +37,24 @@ LAYOUTS = {
         "seg_train/seg_train/a/1": ("a", "train"),
         "seg_test/seg_test/a/1": ("a", "test"),
     },
-    "splits inside classes": {"a/train/1": ("a", "train"), "b/test/1": ("b", "test")},
+    "splits inside classes": {
+        "a/train/1": ("a", "train"),
+        "a/test/1": ("a", "test"),
+        "b/1": ("b", None),
+        "b/test/1": ("b", "test"),
+    },
+    "one stray test folder": {"a/1": ("a", None), "a/test/1": ("a", None), "b/1": ("b", None)},
+    "test beside classes": {
+        "a/1": ("a", None),
+        "b/1": ("b", None),
+        "test/a/1": ("a", "test"),
+        "test/b/1": ("b", "test"),
+    },
+    "photos as a class": {
+        "photos/1": ("photos", None),
+        "maps/1": ("maps", None),
+        "c/1": ("c", None),
+    },
     "vehicles": {"train/1": ("train", None), "car/1": ("car", None)},
     "words": {"test tube/1": ("test tube", None), "train station/1": ("train station", None)},
 }
@@ -69,7 +90,7 @@ def test_spellings_of_one_class(tmp_path):
         )
     )
     assert {photo.label for photo in found.photos} == {"Tree", "é"}
-    assert "Merged 'Tree', 'tree ' into one class, 'Tree'." in found.notes
+    assert "Merged into one class: 'Tree' and 'tree'." in found.notes[0]
 
 
 def test_known_labels_settle_a_single_class(tmp_path):
@@ -83,7 +104,7 @@ def test_known_labels_settle_a_single_class(tmp_path):
     [
         (["1.jpg"], "no labelled photos"),
         (["train/1.jpg", "test/1.jpg"], "hold no class folders"),
-        (["train/a/1", "train/b/1", "holdout/a/1"], "a split or a class"),
+        (["train/a/1", "train/b/1", "holdout/a/1", "holdout/b/1"], "a split or a class"),
         ([], "does not exist"),
     ],
 )
@@ -103,7 +124,7 @@ def test_zip_names_from_macos_and_windows(tmp_path):
     found = find_photos(str(path))
     assert places(found) == {"木/1": ("木", None), "b/1": ("b", None)}
     with pytest.raises(UnreadablePhoto, match="cannot be unzipped"):
-        found.photos[0].read()
+        found.photos[1].read()
     path.write_bytes(path.read_bytes()[:50])
     with pytest.raises(UserError, match="not a whole zip"):
         find_photos(str(path))
@@ -120,7 +141,7 @@ def test_csv(tmp_path, input):
         "images/2": ("b", None),
         "gone": ("a", None),
     }
-    assert [item.line for item in found.ignored + found.unusable] == [4, 5, 6]
+    assert [item.line for item in found.ignored + found.unusable if item.line] == [4, 5, 6]
     assert found.photos[1].read() == b"images/2"
     with pytest.raises(UnreadablePhoto, match="no such file"):
         found.photos[2].read()
@@ -141,16 +162,55 @@ def test_a_listed_name_may_start_with_a_tilde(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "content",
-    ["path,label\n1,é\n".encode("cp1252"), "path,label\n".encode("utf-16-le"), b"a.jpg,3\nb.jpg,4"],
+    "extra",
+    [
+        ["images/1", "images/2"],
+        ["test_images/1", "Test/2"],
+        ["no_label/1", "Unlabelled photos/2"],
+        ["again/a/1", "again/b/1"],
+    ],
 )
-def test_an_unreadable_list_is_not_sent_to_flags_of_the_tables_job(tmp_path, content):
-    write(tmp_path, {"list.csv": content})
-    with pytest.raises(UserError, match="Save the list as CSV in UTF-8") as raised:
-        find_photos(str(tmp_path / "list.csv"))
-    assert " --" not in str(raised.value)
+@pytest.mark.parametrize("wrapper", ["", "export/"])
+def test_a_folder_that_holds_no_class_is_listed(tmp_path, extra, wrapper):
+    write(tmp_path, {wrapper + name: b"x" for name in ["a/1", "b/1", *extra]})
+    found = find_photos(str(tmp_path))
+    assert [photo.label for photo in found.photos] == ["a", "b"]
+    assert {item.path for item in found.ignored} == {wrapper + name for name in extra}
 
 
-def test_files_below(tmp_path):
-    source = tree(tmp_path, "b", "a/1", "a/.hidden", ".git/x")
-    assert files_below(source) == [f"{source}/a/1", f"{source}/b"]
+def test_a_looping_link_ends(tmp_path):
+    source = tree(tmp_path, "a/1", "b/1")
+    for name, target in {"a/up": "..", "a/me": "me", "b/x": "y", "b/y": "x", "c": "c"}.items():
+        (tmp_path / name).symlink_to(target)
+    photos = find_photos(source).photos
+    assert [photo.path for photo in photos if not photo.file.problem] == ["a/1", "b/1"]
+    with pytest.raises(UserError, match="does not exist"):
+        find_photos(f"{source}/c")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp949", "고양이"), ("cp932", "猫"), ("cp866", "кот")]
+)
+def test_zip_names_in_a_windows_code_page(tmp_path, encoding, name):
+    path, raw = tmp_path / "photos.zip", name.encode(encoding)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{'X' * len(raw)}/1", "a")
+        archive.writestr("b/1", "b")
+    path.write_bytes(path.read_bytes().replace(b"X" * len(raw), raw))
+    with pytest.raises(UserError, match=r"garbled.*\n.*--encoding=cp949"):
+        find_photos(str(path))
+    found = find_photos(str(path), options=PhotoOptions(encoding=encoding))
+    assert [photo.label for photo in found.photos] == [name, "b"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(at=st.integers(0, 230), damage=st.binary(min_size=1, max_size=3))
+def test_a_damaged_zip_gives_photos_or_a_reason(tmp_path_factory, at, damage):
+    path = tmp_path_factory.mktemp("zip") / "photos.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a/1", "content")
+        archive.writestr("b/1", "content")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:at] + damage + whole[at + len(damage) :])
+    with contextlib.suppress(UserError, UnreadablePhoto):
+        assert {photo.read() for photo in find_photos(str(path)).photos} == {b"content"}

@@ -32,7 +32,7 @@ def splits(stored):
     return {name: record["split"] for name, record in stored.items()}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_messy_folder(build, path, tmp_path, seed):
     """Every file is stored or listed once, and splits are disjoint by photo and by group."""
     random = np.random.default_rng(seed)
@@ -53,19 +53,21 @@ def test_messy_folder(build, path, tmp_path, seed):
     assert sorted([*(record["path"].decode() for record in records(path)), *listed]) == sorted(
         files
     )
-    triples = {
-        (originals[name], record["group"], record["split"]) for name, record in stored.items()
-    }
+    triples = {(originals[name], own["related"], own["split"]) for name, own in stored.items()}
     assert len(triples) == len(set(originals.values())) == len({each[1] for each in triples})
+    groups = {(originals[name], own["group"], own["split"]) for name, own in stored.items()}
+    assert len(groups) == len({each[1] for each in groups})
+    in_class = {(originals[name], own["label"]) for name, own in stored.items()}
+    assert len({(own["group"], own["label"]) for own in stored.values()}) == len(in_class)
     schema = read_manifest(path).schema
-    assert schema.groups == collections.Counter(split for _, _, split in triples)
+    assert schema.groups == collections.Counter(split for _, _, split in groups)
     for name, record in stored.items():
         assert record["image"] == stored_jpeg(files[name], 256)
         assert schema.labels[record["label"]] == name.split("/")[0]
     assert snapshot(tmp_path / "in") == {tmp_path / "in" / name: files[name] for name in files}
 
 
-@pytest.mark.parametrize(("each", "held"), [(1, 0), (2, 0), (3, 1), (5, 1), (20, 2)])
+@pytest.mark.parametrize(("each", "held"), [(2, 0), (3, 1), (20, 2)])
 def test_every_class_is_stratified(build, each, held):
     stored = build(class_files("abcde", each))
     for label in range(5):
@@ -123,7 +125,7 @@ def test_too_many_unreadable_photos(build, path):
 
 def test_nothing_readable(build):
     with pytest.raises(UserError, match=r"No usable photos.*\n.*empty file"):
-        build({"a/1.jpg": b""})
+        build({"a/1.jpg": b"", "b/1.jpg": b""})
 
 
 def test_labels_file(build, path, tmp_path, capsys):

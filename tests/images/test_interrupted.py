@@ -78,9 +78,10 @@ def test_a_short_write_stores_no_cut_photo(tmp_path):
     source = write(tmp_path / "in", class_files(["tree"], each=1))
     script = f"""
 import resource
-from beam_jobs.images import discover, packs
+from beam_jobs.images import discover, shrink
 resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))
-packs.write_pack(discover.find_photos({str(source)!r}).photos, {str(tmp_path)!r}, 256)
+photos = [(("tree", 0), photo) for photo in discover.find_photos({str(source)!r}).photos]
+shrink.shrink(shrink.Batch(0, photos), {str(tmp_path)!r}, 256)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "No space is left" in result.stderr

@@ -83,7 +83,7 @@ def score_input(
 ) -> Scored:
     record = folder.trained()
     names, max_side = record.schema.labels, record.schema.max_side
-    found = find_photos(input, known=names)
+    found = find_photos(input, names, options)
     photos = [photo for photo in found.photos if not is_companion(photo.path)]
     index = {name: place for place, name in enumerate(names)}
     labels = np.array([index.get(photo.label, -1) for photo in photos], int)

@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.images.copies import sketch
-from beam_jobs.images.copies.grouping import group_copies
+from beam_jobs.images.copies.in_memory import group_copies
 from beam_jobs.images.decode import decode
 from beam_jobs.images.schema import PhotoSchema
 from train.images.splits import open_splits
@@ -45,5 +45,5 @@ def relate(
         sketches = np.concatenate([sketches, trained_on["sketches"]])
         labels = np.concatenate([labels, trained_on["labels"]])
     digests = hashes(own.tobytes() for own in sketches).astype(str).tolist()
-    related = group_copies(digests, labels.astype(str).tolist(), sketches)
+    related = group_copies(sketches, digests, labels)
     return related[:count], np.isin(related[:count], related[count:])

@@ -1,33 +1,52 @@
-"""Whether two sketches show one photo. Every function takes a batch of pairs."""
+"""How alike two sketches are. Every function takes a batch of pairs."""
+
+import functools
 
 import numpy as np
 
-from beam_jobs.images.copies.sketch import halve
+from beam_jobs.images.copies.sketch import WAVES, halve, mirrored
 
 _PIXELS = (-2, -1)
+_FLAT = 3  # Grey levels among neighbouring pixels.
+_MAX_MOTION = 0.06
+_MAX_SHIFT = 0.2  # Of the photo's width.
 
 
-def same_frame(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def is_mirrored(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Whether the two lean to opposite sides."""
+    (grey, colour), (other_grey, other_colour) = _planes(first), _planes(second)
+    agreement = np.einsum("nij,nij->n", grey - grey[..., ::-1], other_grey - other_grey[..., ::-1])
+    agreement += np.einsum("ncij,ncij->n", colour - colour[..., ::-1], other_colour - 128)
+    return agreement < 0
+
+
+def same_frame(first: np.ndarray, second: np.ndarray, leeway: np.ndarray | float = 1) -> np.ndarray:
     """True for resized, recompressed and mirrored copies.
 
     The worst spot decides, and not the mean: two poses before one backdrop agree nearly
-    everywhere. Edges get more slack, since resizing and compression disturb them.
+    everywhere. Edges get more slack, since resizing and compression disturb them. `leeway`
+    scales the slack.
     """
-    grey, colour = _planes(first)
-    other_grey, other_colour = _planes(second)
-    # Mirror the second wherever the two lean to opposite sides.
-    agreement = np.einsum("nij,nij->n", grey - grey[..., ::-1], other_grey - other_grey[..., ::-1])
-    agreement += np.einsum("ncij,ncij->n", colour - colour[..., ::-1], other_colour - 128)
-    for planes in (other_grey, other_colour):
-        planes[agreement < 0] = planes[agreement < 0, ..., ::-1]
+    second, turned = second.copy(), is_mirrored(first, second)
+    second[turned] = mirrored(second[turned])
+    (grey, colour), (other_grey, other_colour) = _planes(first), _planes(second)
     contrast = grey.std(axis=_PIXELS, keepdims=True)
-    edges = np.maximum(_steepness(grey), _steepness(other_grey))
-    slack = 1.5 + 0.1 * contrast + 0.23 * edges
+    edges = np.maximum(_steepness(first["grey"]), _steepness(second["grey"]))
+    slack = 1.5 + (0.1 * contrast + np.float32(0.23) * edges) * np.reshape(leeway, (-1, 1, 1))
     colour, other_colour = halve(colour), halve(other_colour)  # JPEG keeps colour only coarsely.
     tint = np.abs(colour - other_colour) - 0.3 * _steepness(colour)
-    return (np.abs(grey - other_grey) <= slack).all(axis=_PIXELS) & (
-        tint.max(axis=1) <= 1.5 + 0.15 * contrast
-    ).all(axis=_PIXELS)
+    agree = (np.abs(grey - other_grey) <= slack).all(axis=_PIXELS)
+    agree &= (tint.max(axis=1) <= 1.5 + 0.15 * contrast).all(axis=_PIXELS)
+    # A copy that kept its size cannot have moved, even by a pixel.
+    same_size = (first["size"] == second["size"]).all(axis=1)
+    agree &= ~same_size | (_motion(grey, other_grey) < _MAX_MOTION)
+    return agree & ~_other_grain(first["detail"], second["detail"], edges <= _FLAT)
+
+
+def shifted_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One minus the correlation at the best shift, for pairs of `sketch.waves`."""
+    products = np.einsum("ncw,ncw->nw", first, second.conj())
+    return 1 - (products.view(np.float32) @ _shifts()).max(axis=1)
 
 
 def recrop_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -35,17 +54,49 @@ def recrop_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
     It is 1 where no crop can explain the pair. A caption or a watermark adds only a little.
     """
-    mirrored = second.copy()
-    for name in ("grey", "colour"):
-        mirrored[name] = second[name][..., ::-1]
-    errors = _aligned_error(np.concatenate([first, first]), np.concatenate([second, mirrored]))
-    return errors.reshape(2, -1).min(axis=0)
+    both = np.concatenate([second, mirrored(second)])
+    return _aligned_error(np.concatenate([first, first]), both).reshape(2, -1).min(axis=0)
+
+
+def plain_share(sketches: np.ndarray) -> np.ndarray:
+    """How much of the photo is plain ground."""
+    return (_steepness(sketches["grey"]) <= _FLAT).mean(axis=_PIXELS)
 
 
 def has_texture(sketches: np.ndarray) -> np.ndarray:
     """False for flat shapes on a plain ground: any disc is a crop of any other."""
-    flat = _steepness(sketches["grey"]) <= 3
+    flat = _steepness(sketches["grey"]) <= _FLAT
     return (~_around(_around(flat, np.maximum), np.maximum)).sum(axis=_PIXELS) >= 24
+
+
+def _motion(grey: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """How far the edges moved, in sketch pixels. Each quarter is measured, so turns count too."""
+    half = grey.shape[-1] // 2
+    slopes = np.stack(np.gradient(grey + other, axis=_PIXELS)).reshape(2, -1, 2, half, 2, half) / 2
+    change = (grey - other).reshape(-1, 2, half, 2, half)
+    energy = np.einsum("dnaibj,dnaibj->dnab", slopes, slopes) + 400
+    explained = (np.einsum("dnaibj,naibj->dnab", slopes, change) ** 2 / energy).sum(axis=(0, 2, 3))
+    # Compression darkens fine print a little, which only partly resembles a move.
+    is_move = 3 * explained > np.einsum("naibj,naibj->n", change, change)
+    return is_move * np.sqrt(2 * explained / energy.sum(axis=(0, 2, 3)))
+
+
+def _other_grain(detail: np.ndarray, other: np.ndarray, plain: np.ndarray) -> np.ndarray:
+    """Whether both have noise on their plain ground, and not the same noise: two exposures."""
+    detail, other, mask = (planes.astype(np.float32) for planes in (detail, other, plain))
+    own, others = _mean(detail * detail, mask), _mean(other * other, mask)
+    noisy = (mask.mean(axis=_PIXELS) > 0.25) & (np.minimum(own, others) > 0.6)
+    return noisy & (_mean(detail * other, mask) < 0.15 * np.sqrt(own * others))
+
+
+@functools.cache
+def _shifts() -> np.ndarray:
+    """Turns products of waves, as real and imaginary parts, into a correlation for each shift."""
+    down, across = np.meshgrid(np.arange(-WAVES, WAVES + 1), np.arange(WAVES + 1), indexing="ij")
+    steps = np.linspace(-_MAX_SHIFT, _MAX_SHIFT, 9) * 2 * np.pi
+    angles = down.reshape(-1, 1, 1) * steps[:, None] + across.reshape(-1, 1, 1) * steps
+    parts = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    return parts.reshape(2 * down.size, -1).astype(np.float32)
 
 
 def _aligned_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -135,6 +186,9 @@ def _steepness(planes: np.ndarray) -> np.ndarray:
 
 
 def _around(planes: np.ndarray, pick: np.ufunc) -> np.ndarray:
-    padded = np.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(1, 1)] * 2, mode="edge")
-    rows = pick(pick(padded[..., :-2, :], padded[..., 1:-1, :]), padded[..., 2:, :])
-    return pick(pick(rows[..., :-2], rows[..., 1:-1]), rows[..., 2:])
+    for _ in range(2):  # Down, and then across.
+        near = planes.copy()
+        pick(near[..., 1:, :], planes[..., :-1, :], out=near[..., 1:, :])
+        pick(near[..., :-1, :], planes[..., 1:, :], out=near[..., :-1, :])
+        planes = near.swapaxes(-2, -1)
+    return planes

@@ -1,6 +1,7 @@
-"""The 1.5 kB that stand for a photo while copies are sought."""
+"""The 2.5 kB that stand for a photo while it is compared with others, and vectors made of them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,25 +11,49 @@ SKETCH = np.dtype(
     [
         ("grey", np.uint8, (SIDE, SIDE)),
         ("colour", np.uint8, (2, SIDE // 2, SIDE // 2)),
+        ("detail", np.int8, (SIDE, SIDE)),  # What is too fine for `grey`: print, and sensor grain.
         ("aspect", np.float32),
+        ("size", np.int32, (2,)),  # In the input file.
     ]
 )
+WAVES = 4  # `waves` keeps patterns that repeat up to this often across the photo.
 
 
-def thumbnail(photo: Image.Image) -> tuple[bytes, float]:
-    """What `sketch` needs of an RGB photo."""
-    square = photo.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-    return square.convert("YCbCr").tobytes(), photo.width / photo.height
+class Thumbnail(NamedTuple):
+    pixels: bytes
+    fine_grey: bytes
+    aspect: float
+    size: tuple[int, int]
 
 
-def sketch(thumbnails: Sequence[tuple[bytes, float]]) -> np.ndarray:
-    pixels = np.frombuffer(b"".join(content for content, _ in thumbnails), np.uint8)
-    planes = pixels.reshape(-1, SIDE, SIDE, 3).transpose(0, 3, 1, 2)
+def thumbnail(photo: Image.Image, size: tuple[int, int] | None = None) -> Thumbnail:
+    """What `sketch` needs of an RGB photo, which had `size` before it was shrunk."""
+    fine = photo.resize((2 * SIDE, 2 * SIDE), Image.Resampling.BILINEAR, reducing_gap=1.3)
+    square = fine.resize((SIDE, SIDE), Image.Resampling.BILINEAR).convert("YCbCr")
+    aspect = photo.width / photo.height
+    return Thumbnail(square.tobytes(), fine.convert("L").tobytes(), aspect, size or photo.size)
+
+
+def sketch(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
     sketches = np.empty(len(thumbnails), SKETCH)
-    sketches["grey"] = planes[:, 0]
-    sketches["colour"] = halve(planes[:, 1:]) + 0.5
-    sketches["aspect"] = [aspect for _, aspect in thumbnails]
+    if not thumbnails:
+        return sketches
+    pixels, fine_grey, sketches["aspect"], sketches["size"] = zip(*thumbnails, strict=True)
+    planes = np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, SIDE, SIDE, 3)
+    sketches["grey"] = planes[..., 0]
+    sketches["colour"] = halve(planes.transpose(0, 3, 1, 2)[:, 1:]) + 0.5
+    fine = np.frombuffer(b"".join(fine_grey), np.uint8).reshape(-1, 2 * SIDE, 2 * SIDE)
+    down = np.subtract(fine[:, ::2], fine[:, 1::2], dtype=np.int16)
+    sketches["detail"] = (down[..., ::2] - down[..., 1::2]).clip(-127, 127)
     return sketches
+
+
+def mirrored(sketches: np.ndarray) -> np.ndarray:
+    turned = sketches.copy()
+    for name in ("grey", "colour"):
+        turned[name] = sketches[name][..., ::-1]
+    turned["detail"] = -sketches["detail"][..., ::-1]
+    return turned
 
 
 def halve(planes: np.ndarray) -> np.ndarray:
@@ -61,6 +86,25 @@ def palette(sketches: np.ndarray) -> np.ndarray:
     offsets = np.arange(len(sketches))[:, None] * size
     counts = np.bincount((bins + offsets).ravel(), minlength=len(sketches) * size)
     return np.sqrt(counts.reshape(-1, size).astype(np.float32) / bins.shape[1])
+
+
+def grain(sketches: np.ndarray) -> np.ndarray:
+    """The finest detail, with edges counting no more than noise does."""
+    return sketches["detail"].clip(-3, 3).reshape(len(sketches), -1)
+
+
+def waves(sketches: np.ndarray) -> np.ndarray:
+    """The coarse Fourier terms of brightness and colour, in which shifts are cheap to try."""
+    colour = sketches["colour"] * np.float32(2)
+    planes = np.concatenate([halve(sketches["grey"])[:, None], colour], axis=1)
+    planes -= planes.mean(axis=(2, 3), keepdims=True)
+    down, across = np.arange(-WAVES, WAVES + 1), np.arange(WAVES + 1)
+    terms = np.fft.rfft2(planes)[:, :, down, : WAVES + 1]
+    # Most photos share their coarsest terms, such as a light top and a dark middle.
+    terms = terms * (np.hypot(down[:, None], across) ** 0.7 * np.where(across, 1, 0.71))
+    flat = terms.reshape(len(sketches), -1).astype(np.complex64)
+    flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-3
+    return flat.reshape(len(sketches), 3, -1)
 
 
 def _folded(planes: np.ndarray) -> np.ndarray:
