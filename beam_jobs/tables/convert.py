@@ -65,6 +65,8 @@ def _numbers(
 def _dates(block: Block, text: pa.StringArray, column: Column, schema: Schema) -> pa.StringArray:
     text = cells.blank_missing_dates(text, schema.missing)
     moments = dates.read_dates(text, column.date_order)
+    if moments.null_count:
+        moments = pc.coalesce(moments, dates.read_serials(text))
     stray = pc.and_(moments.is_null(), pc.not_equal(text, "")).to_numpy(zero_copy_only=False)
     _reject_cells(block, text, stray, column, "is not a usable date")
     return dates.iso_text(moments)

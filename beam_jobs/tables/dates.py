@@ -17,6 +17,7 @@ ORDERS = ("day", "month", "year")  # What comes first in 03/04/05.
 _PROBE = 64
 _MICROSECONDS = pa.timestamp("us")
 _DAY = 86_400_000_000
+_SERIAL_OF_1970 = 25_569
 
 # Formats for `strptime`, once a day's words and numbers are joined by single spaces.
 _BY_ORDER = {
@@ -75,6 +76,14 @@ def read_dates(cells: pa.StringArray, order: str = "") -> pa.TimestampArray:
     moments = pc.add(starts.take(days.indices), times.take(clocks.indices))
     moments = pc.if_else(pc.equal(text, ""), None, moments)
     return moments.cast(_MICROSECONDS).take(encoded.indices)
+
+
+def read_serials(cells: pa.StringArray) -> pa.TimestampArray:
+    """A spreadsheet's date that has lost its format, such as 45356.5. Null for any other cell."""
+    is_serial = pc.match_substring_regex(cells, r"^[1-6]\d{4}(\.\d+)?$")
+    days = pc.subtract(pc.if_else(is_serial, cells, None).cast(pa.float64()), _SERIAL_OF_1970)
+    whole_seconds = pc.round(pc.multiply(days, 86_400)).cast(pa.int64())
+    return whole_seconds.cast(pa.timestamp("s")).cast(_MICROSECONDS)
 
 
 def iso_text(moments: pa.Array) -> pa.StringArray:

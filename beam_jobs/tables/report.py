@@ -107,7 +107,8 @@ def _notes(outcome: Outcome) -> list[str]:
         topics[part.topic] += part.items
     shared = topics.pop("", 0)
     notes += [
-        f"Rows left out, since each {why}: {n:,}. See rejected.csv." for why, n in topics.items()
+        f"Left out {n:,} row{'s, since each' if n > 1 else ' that'} {why}. See rejected.csv."
+        for why, n in topics.items()
     ]
     if shared:
         notes.append(

@@ -63,6 +63,14 @@ def test_seconds_takes_what_tensorflow_gives():
     assert dates.from_text(pa.array(["a", "2020-01-01", "b7"])) is None
 
 
+def test_a_spreadsheets_count_of_days_is_a_date_under_such_a_name(tmp_path, capsys):
+    rows = [[45356.5 + i % 9, 45356 + i % 7, i / 7] for i in range(40)]
+    built = build(tmp_path, [["Order Date", "daylight", "price"], *rows])
+    assert [column.kind for column in built.schema.columns] == ["date", "number", "number"]
+    assert min(row["Order Date"] for row in built.rows) == b"2024-03-05T12:00:00"
+    assert "count of days" in capsys.readouterr().out
+
+
 def test_unclear_dates_follow_another_column_or_a_flag(tmp_path):
     rows = [[f"0{i % 9 + 1}/03/2024", f"03/{i % 20 + 1}/2024", i / 7] for i in range(40)]
     built = build(tmp_path, [["a", "b", "price"], *rows, ["NaT", "soon", 1]])

@@ -136,7 +136,7 @@ def test_parquet_types(tmp_path):
     (_, first), (_, second) = rows_of(tmp_path, "t.parquet", file.getvalue())
     assert first == {
         **{"when": "2024-03-05T14:30:00", "money": "1.00", "kind": "a", "user.age": "3"},
-        **{"user.tags": '["x"]', "id": str(2**64 - 1), "blob": "ff", "wait": "60"},
+        **{"user.tags": '["x"]', "id": str(2**64 - 1), "blob": r"\xff", "wait": "60"},
     }
     assert set(second.values()) == {""}
 

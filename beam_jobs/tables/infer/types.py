@@ -1,6 +1,7 @@
 """Each column's type, from what the survey counted."""
 
 import collections
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from beam_jobs.tables.schema import Column, Dtype, Schema
 from beam_jobs.tables.sources.table import UNLABELLED
 from beam_jobs.tables.spellings import find_spellings
 
+_DATE_NAME = re.compile(r"(?i:(\b|_)(date|day|datum|fecha)(\b|_))|Date|日付|日期|날짜|일자")
 NOT_READ = "Not read"
 _WITH_UNIT = r"^\s*([A-Z]{3}|[A-Z]{1,2}\$) ?-?\d[\d.,]*\s*$|^\s*-?\d[\d.,]* ?\pL[\pL/²³]{0,9}\s*$"
 
@@ -86,9 +88,12 @@ def infer_types(survey: Survey, text: dict[str, pa.Array], options: TableOptions
 
 def _date_orders(seen: list[_Seen], options: TableOptions) -> dict[str, str]:
     """The date columns, each with what comes first in its dates."""
-    orders = {}
+    orders: dict[str, str | None] = {}
     for name, counts, read, text in seen:
-        if not read.any() or name in (options.target, *options.numbers, *options.categories):
+        if name in (options.target, *options.numbers, *options.categories):
+            continue
+        if not read.any():
+            orders |= {name: ""} if _holds_serials(name, counts, text) else {}
             continue
         filled = counts.numbers + counts.stray
         # Some that only the day fits first, and some that only the month does.
@@ -118,6 +123,15 @@ def _date_orders(seen: list[_Seen], options: TableOptions) -> dict[str, str]:
         if name in orders and orders[name] is None and len(shown) != 1:
             raise UserError(dates.ask_for_order(name, text))
     return {name: min(shown) if order is None else order for name, order in orders.items()}
+
+
+def _holds_serials(name: str, counts: Counts, text: pa.StringArray) -> bool:
+    """Only its name tells a spreadsheet's count of days from any other number of that size."""
+    if counts.stray or not counts.numbers or not _DATE_NAME.search(name):
+        return False
+    values = cells.read_numbers(text, ".").values
+    serials = len(text) - dates.read_serials(text).null_count
+    return bool(serials == np.count_nonzero(~np.isnan(values)) > 0 and np.nanmin(values) > 20_000)
 
 
 def _is_number(seen: _Seen, options: TableOptions) -> bool:
@@ -244,6 +258,11 @@ def _file_notes(survey: Survey) -> Iterator[str]:
 
 def _type_notes(column: Column, seen: _Seen, options: TableOptions) -> Iterator[str]:
     name, counts, _, text = seen
+    if column.kind == "date" and not seen.dates.any():
+        yield (
+            f"{name} is taken as dates, in a spreadsheet's count of days. If it is not, name it in "
+            "--numbers."
+        )
     if not counts.stray or column.kind == "date" or name in options.categories:
         return
     if column.kind == "number":

@@ -123,6 +123,8 @@ def as_text(column: pa.Array) -> pa.StringArray:
 def from_arrow(column: pa.Array) -> pa.Array:
     """A column of any type as a block holds it."""
     kind = column.type
+    if isinstance(kind, pa.UuidType):
+        return from_values(column.to_pylist())
     if isinstance(kind, pa.BaseExtensionType):
         return from_arrow(column.storage)
     if pa.types.is_dictionary(kind):
@@ -138,6 +140,10 @@ def from_arrow(column: pa.Array) -> pa.Array:
     if pa.types.is_duration(kind):
         ticks = column.cast(pa.duration("us"), safe=False).cast(pa.int64())
         return pc.divide(ticks.cast(pa.float64(), safe=False), 1e6)
+    if pa.types.is_interval(kind):
+        parts = column.to_pylist()
+        seconds = [p and 86400 * (30 * p.months + p.days) + p.nanoseconds / 1e9 for p in parts]
+        return pa.array(seconds, pa.float64())
     try:
         return column.cast(pa.string()).fill_null("")
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Lists, and bytes that are not text.
@@ -165,4 +171,4 @@ def cell_text(value: Any) -> str:
         return value.isoformat()
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return value.hex() if isinstance(value, bytes) else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -65,7 +65,9 @@ Failure = Callable[[Exception], UserError]
 def _failure(url: str) -> Failure:
     """Drivers quote the URL, or the part of it that they cannot parse."""
     found = [*_IN_PARAMETERS.findall(url), *(match[1] for match in _IN_AUTHORITY.findall(url))]
-    parts = {part for secret in found for part in (secret, *re.split("[@/?]", secret)) if part}
+    parts = {
+        part for secret in found for part in (secret, urllib.parse.quote(secret, safe="%")) if part
+    }
     secrets = sorted({*parts, *map(urllib.parse.unquote, parts)}, key=len, reverse=True)
 
     def failure(error: Exception) -> UserError:
@@ -107,15 +109,33 @@ def _postgresql(place: str, query: str, failure: Failure) -> Iterator["pa.Record
     import pyarrow as pa
     from adbc_driver_postgresql import StatementOptions, dbapi
 
+    def escape(match: re.Match[str]) -> str:
+        """Otherwise part of a password would be looked up as a host. 5432/ starts no password."""
+        is_port = re.match(r"\d+/", match[2])
+        return match[0] if is_port else f"{match[1]}:{urllib.parse.quote(match[2], safe='%')}"
+
     try:
-        with dbapi.connect(f"postgresql://{place}") as link, link.cursor() as cursor:
+        with (
+            dbapi.connect(_IN_AUTHORITY.sub(escape, f"postgresql://{place}")) as link,
+            link.cursor() as cursor,
+        ):
             cursor.execute("SET TRANSACTION READ ONLY")
             size = {StatementOptions.BATCH_SIZE_HINT_BYTES.value: str(8 << 20)}
             cursor.adbc_statement.set_options(**size)
             cursor.execute(query)
-            yield from map(_storable, cursor.fetch_record_batch())
+            yield from map(_storable, map(_in_units, cursor.fetch_record_batch()))
     except (dbapi.Error, pa.ArrowException, OSError) as error:
         raise failure(error) from None
+
+
+def _in_units(batch: "pa.RecordBatch") -> "pa.RecordBatch":
+    """The driver gives money in cents."""
+    import pyarrow.compute as pc
+
+    for place, field in enumerate(batch.schema):
+        if (field.metadata or {}).get(b"POSTGRESQL:type") == b"money":
+            batch = batch.set_column(place, field.name, pc.divide(batch[place], 100.0))
+    return batch
 
 
 def _bigquery(place: str, query: str, failure: Failure) -> Iterator["pa.RecordBatch"]:

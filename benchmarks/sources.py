@@ -1,0 +1,52 @@
+"""Times the ingest of one made-up table from CSV, Parquet and PostgreSQL. Run nothing else.
+
+python -m benchmarks.sources [--rows=2000000,8000000]
+"""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow.dataset
+import pyarrow.parquet
+from absl import flags
+from adbc_driver_postgresql import dbapi
+
+from beam_jobs.common import command
+from benchmarks import postgres
+from benchmarks.measure import Measured, measure
+
+_ROWS = flags.DEFINE_list("rows", ["2000000"], "Sizes. Two of them show whether memory is flat.")
+
+
+def _ingests(rows: str, work: Path) -> Iterator[tuple[str, Measured]]:
+    def ingest(name: str, input: object, *more: str) -> tuple[str, Measured]:
+        own = [f"--input={input}", "--target=y", f"--name={name.lower()}", f"--data_dir={work}"]
+        return name, measure(["-m", "beam_jobs.tables", *own, *more])
+
+    measure(["-m", "benchmarks.data", "table", work / "shards", rows])
+    yield ingest("CSV", work / "shards")
+    table = pyarrow.dataset.dataset(work / "shards", format="csv").to_table()
+    pyarrow.parquet.write_table(table, work / "table.parquet")
+    yield ingest("Parquet", work / "table.parquet")
+    if programs := postgres.find_programs():
+        with postgres.server(programs) as url:
+            with dbapi.connect(url, autocommit=True) as link, link.cursor() as cursor:
+                cursor.adbc_ingest("made", table)
+                cursor.execute("VACUUM made")  # Or the first reader would rewrite every page.
+            yield ingest("PostgreSQL", url, "--query=SELECT * FROM made")
+
+
+def main(_: list[str]) -> None:
+    print("| Rows | Source | Seconds | MB | Times as long as CSV |\n|---|---|---|---|---|")
+    for rows in _ROWS.value:
+        with tempfile.TemporaryDirectory() as work:
+            plain = 0.0
+            for name, own in _ingests(rows, Path(work)):
+                plain = plain or own.seconds
+                figures = f"{own.seconds:.2f} | {own.megabytes:,.0f} | {own.seconds / plain:.2f}"
+                print(f"| {int(rows):,} | {name} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    command.run(main)
