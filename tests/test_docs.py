@@ -46,7 +46,7 @@ def test_links_lead_somewhere(page):
 def test_the_python_api_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(snippets("docs/python-api.md")[0], names)
+    exec(snippets("docs/python-api.md", "Your own training loop")[0], names)
     assert names["scores"]["mae"] < 0.15
     assert (tmp_path / "run" / "history.csv").exists()
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from train.scoring.comparison import Comparison
     from train.scoring.outcomes import Outcomes, Scores
 
-EVALUATION = (METRICS, REPORT, "predictions.csv")
+EACH_EXAMPLE = "predictions.csv"
 FORMATS = ("saved_model", "litert", "onnx")
 READ_OPTIONS = [
     owner
@@ -106,29 +106,23 @@ class Model:
             data_dir: Where the dataset is, if it has moved.
             output: A folder for the scores, the report and a row for each example.
         """
-        from train.runs.predictions import write_blocks
         from train.scoring.summary import summarize
 
         read = self._options(self.task.evaluate_options, flags)
-        paths = [f"{files.absolute(output)}/{name}" for name in EVALUATION] if output else []
-        for path in paths:
-            outputs.check_replaceable(path)
-        if input is None:
-            scored = self._score_split(split, data_dir)
-        else:
-            with explaining_failures(), tempfile.TemporaryDirectory() as scratch:
-                if not isinstance(input, str | os.PathLike):
-                    input = self._labelled_rows(input, scratch)
-                trained_on = self._trained_on(data_dir)
-                scored = self.task.score_input(self.folder, os.fspath(input), read, trained_on)
-        print(summarize(scored.scores))
-        if paths:
-            for path, text in zip(paths, (as_json(scored.scores), scored.report), strict=False):
-                with outputs.writing(path) as file:
-                    file.write(text.encode(errors="backslashreplace"))
-            with outputs.writing(paths[2]) as file:
-                write_blocks(file, scored.rows())
-            print(f"Each example: {paths[2]}\nReport: {paths[1]}")
+        if output:
+            for name in (METRICS, REPORT, EACH_EXAMPLE):
+                outputs.check_replaceable(f"{files.absolute(output)}/{name}")
+        with tempfile.TemporaryDirectory() as scratch:
+            if input is None:
+                scored = self._score_split(split, data_dir)
+            else:
+                path = self._labelled_path(input, scratch)
+                with explaining_failures():
+                    trained_on = self._trained_on(data_dir)
+                    scored = self.task.score_input(self.folder, path, read, trained_on)
+            print(summarize(scored.scores))
+            if output:
+                _write_evaluation(scored, files.absolute(output))
         return scored.scores
 
     def compare(self, other: "Model", *, data_dir: files.PathLike | None = None) -> "Comparison":
@@ -160,7 +154,9 @@ class Model:
         import_tensorflow()
         return self.task.predictor(self.folder)
 
-    def _labelled_rows(self, input: Any, scratch: str) -> str:
+    def _labelled_path(self, input: Any, scratch: str) -> str:
+        if isinstance(input, str | os.PathLike):
+            return os.fspath(input)
         paths = self.task.as_paths(input, scratch) if self.record.kind == "table" else []
         if len(paths) != 1:
             raise UserError("Give labelled data as one path or, for a table model, a DataFrame.")
@@ -193,3 +189,14 @@ class Model:
             if (name, value) != ("target", getattr(self.record.schema, "target", None)):
                 raise UserError(f"--{name} does not apply to this trained model. Drop it.")
         return owner(**own)
+
+
+def _write_evaluation(scored: Scored, folder: str) -> None:
+    from train.runs.predictions import write_blocks
+
+    for name, text in ((METRICS, as_json(scored.scores)), (REPORT, scored.report)):
+        with outputs.writing(f"{folder}/{name}") as file:
+            file.write(text.encode(errors="backslashreplace"))
+    with outputs.writing(f"{folder}/{EACH_EXAMPLE}") as file:
+        write_blocks(file, scored.rows())
+    print(f"Each example: {folder}/{EACH_EXAMPLE}\nReport: {folder}/{REPORT}")

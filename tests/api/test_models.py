@@ -89,7 +89,7 @@ def test_rows_that_the_model_trained_on_are_left_out(regressor, prices, tmp_path
     with pytest.raises(UserError, match="no dataset"):
         model.evaluate(split="train")
     grown = [*tables.messy_rows(1500), *tables.messy_rows(30, seed=9)]
-    scores = model.evaluate(tables.write(tmp_path / "grown.csv", grown), output=tmp_path / "out")
+    scores = model.evaluate(pd.DataFrame(grown), output=tmp_path / "out")
     left_out = prices.count("train")
     assert scores["input"]["trained_on_left_out"] == left_out == 1530 - scores["input"]["count"]
     written = tables.read(tmp_path / "out" / "predictions.csv")

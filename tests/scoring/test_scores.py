@@ -67,7 +67,7 @@ def test_the_summary_says_how_far_to_believe_a_score(outcomes, said, unsaid):
 def test_near_perfect_goes_by_the_constant_guess():
     rows = np.arange(1000)
     assert is_near_perfect(score(answers(rows > 2))) and not is_near_perfect(
-        score(answers(rows > 50))
+        score(answers(rows > 60))
     )
     assert is_near_perfect(score(numbers(np.full(1000, 0.05), rows)))
     assert not is_near_perfect(score(numbers(np.full(1000, 0.5), rows)))

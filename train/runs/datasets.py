@@ -47,8 +47,9 @@ def open_dataset(data_dir: files.PathLike | None, name: str) -> Dataset:
     path = dataset_path(root, name.partition(":")[0])  # Ours have but one version.
     if (manifest := read_manifest(path)) is None:
         return _open_foreign(root, name)
+    # Sizes are enough here, since each record has a checksum that is checked as it is read.
     sizes = {name: size for name, size in manifest.files.items() if ".tfrecord" in name}
-    if damaged := find_damage(path, dataclasses.replace(manifest, files=sizes)):
+    if damaged := find_damage(path, dataclasses.replace(manifest, files=sizes, digests={})):
         raise UserError(f"{path}/{damaged} is missing or damaged. Ingest the data again.")
     shards = {
         split: {f"{path}/{name}": count for name, count in own.items()}

@@ -1,13 +1,14 @@
 """What a model folder keeps of its examples, so that its test outlives its dataset."""
 
 import posixpath
+from collections.abc import Iterable, Mapping
 
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.splits import SPLITS
 from train.runs import datasets
 from train.runs.datasets import Dataset
-from train.runs.folder import EXAMPLES, ModelFolder, Record
+from train.runs.folder import SCORING, ModelFolder, Record
 
 HELD_OUT = SPLITS[1:]
 
@@ -31,8 +32,12 @@ def keep_held_out(
     for split in HELD_OUT:
         for path, count in dataset.shards[split].items():
             kept[split][name := posixpath.basename(path)] = count
-            files.copy_file(path, folder.path / EXAMPLES / name)
+            files.copy_file(path, folder.path / SCORING / name)
     return kept
+
+
+def held_out_names(held_out: Mapping[str, Iterable[str]], splits: Iterable[str]) -> list[str]:
+    return [f"{SCORING}/{name}" for split in splits for name in held_out.get(split, ())]
 
 
 def original_dataset(record: Record, data_dir: files.PathLike | None = None) -> Dataset | None:
@@ -58,9 +63,13 @@ def own_split(folder: ModelFolder, split: str, data_dir: files.PathLike | None) 
         )
     if dataset := original_dataset(record, data_dir):
         return dataset
-    counts = record.held_out.get(split, {})
-    if counts and all(folder.has(f"{EXAMPLES}/{name}") for name in counts):
-        shards = {split: {str(folder.path / EXAMPLES / name): n for name, n in counts.items()}}
+    names = held_out_names(record.held_out, [split])
+    if digests := folder.digests(*names):
+        for name in names:
+            if digests.get(name) != record.digests[name]:
+                raise folder.damaged(name)
+        paths = (str(folder.path / name) for name in names)
+        shards = {split: dict(zip(paths, record.held_out[split].values(), strict=True))}
         fields = record.dataset, record.data_dir, record.kind, record.fingerprint
         return Dataset(*fields, shards, record.schema)
     datasets.open_dataset(data_dir or record.data_dir, record.dataset)  # Says what is wrong.

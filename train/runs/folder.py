@@ -33,9 +33,9 @@ HISTORY = "history.csv"
 CHECKPOINTS = "checkpoints"
 PREDICTIONS = "held_out.csv"
 LABELS_TO_CHECK = "labels_to_check.csv"
-EXAMPLES = "examples"  # A folder: the held-out shards, and the next two.
-TRAINED_ON = f"{EXAMPLES}/trained_on.npz"
-OUTCOMES = f"{EXAMPLES}/outcomes.npz"
+SCORING = "scoring"  # A folder: the held-out shards, and the next two.
+TRAINED_ON = f"{SCORING}/trained_on.npz"
+OUTCOMES = f"{SCORING}/outcomes.npz"
 # What the end of a run replaces. The record holds their digests.
 RESULTS = (MODEL, METRICS, REPORT, PREDICTIONS, LABELS_TO_CHECK, TRAINED_ON, OUTCOMES)
 _LOCK = ".lock"
@@ -57,7 +57,7 @@ class Record(Generic[SchemaType]):
     finishing: bool = False  # The results are being written, so may be newer than their digests.
     kept_epoch: int = 0  # Whose weights the model has. Format version 1 does not say.
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Kept for evaluation.
-    # Split -> the name of a shard's copy in `examples` -> records in it.
+    # Split -> the name of a shard's copy in `scoring` -> records in it.
     held_out: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
     digests: dict[str, str] = dataclasses.field(default_factory=dict)  # Of the files that we wrote.
     format_version: int = FORMAT_VERSION
@@ -109,13 +109,13 @@ class ModelFolder(Generic[SchemaType]):
         try:
             return json.loads(self.read(METRICS))
         except ValueError as error:
-            raise self._damaged(METRICS) from error
+            raise self.damaged(METRICS) from error
 
     def run_so_far(self) -> Record[SchemaType] | None:
         """The run that is here, if it has anything to lose. Fails on someone else's files."""
         present = self.record()
         if present is None:
-            for name in filter(self.has, (*RESULTS, RECORD, FLAGS, HISTORY, CHECKPOINTS)):
+            for name in filter(self.has, (*RESULTS, RECORD, FLAGS, HISTORY, CHECKPOINTS, SCORING)):
                 raise UserError(
                     f"{self.path} holds {name}, which no run of ours wrote. "
                     "Choose another --model_dir."
@@ -212,7 +212,7 @@ class ModelFolder(Generic[SchemaType]):
         try:
             return dict(np.load(io.BytesIO(self.read(name)), allow_pickle=False))
         except _ZIP_ERRORS as error:
-            raise self._damaged(name) from error
+            raise self.damaged(name) from error
 
     def save_model(self, model: Any) -> None:
         # Keras writes only to a local name that ends in .keras.
@@ -234,7 +234,7 @@ class ModelFolder(Generic[SchemaType]):
             except (*_ZIP_ERRORS, OSError):
                 is_whole = False
             if not is_whole:
-                raise self._damaged(MODEL)
+                raise self.damaged(MODEL)
             try:
                 return keras.saving.load_model(path, compile=False, safe_mode=True)
             except (TypeError, ValueError, KeyError) as error:
@@ -247,7 +247,7 @@ class ModelFolder(Generic[SchemaType]):
     def _rerun(self) -> str:
         return f"python -m train.main --flagfile={self.path / FLAGS}"
 
-    def _damaged(self, name: str) -> UserError:
+    def damaged(self, name: str) -> UserError:
         return UserError(
             f"{self.path / name} is damaged. Restore it from a copy, or delete it and {REPORT}, "
             f"and write them again from the checkpoints with: {self._rerun}"

@@ -7,6 +7,7 @@ import io
 import logging
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -80,6 +81,10 @@ def explaining_failures() -> Iterator[None]:
             raise UserError(
                 "A worker or the storage was lost. Run the same command again, on every machine."
             ) from error
+        if cause := re.search(
+            r"(?:OS|FileNotFound|Permission|Connection)Error: (.*)", error.message
+        ):
+            raise UserError(f"The dataset cannot be read: {cause[1]}") from error
         raise
 
 

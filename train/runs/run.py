@@ -138,5 +138,6 @@ def _finish(
     check_unchanged(dataset)
     folder.write(names.METRICS, scored.scores)
     folder.write(names.REPORT, scored.report)
-    digests = record.digests | folder.digests(*names.RESULTS, names.HISTORY)
+    copies = examples.held_out_names(held_out, held_out)
+    digests = record.digests | folder.digests(*names.RESULTS, names.HISTORY, *copies)
     folder.write_record(dataclasses.replace(record, held_out=held_out, digests=digests))

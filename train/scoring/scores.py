@@ -7,7 +7,9 @@ from train.scoring import intervals, measures
 from train.scoring.calibration import calibration_error
 from train.scoring.outcomes import Outcomes, Scores
 
-NEAR_PERFECT = 0.02
+# A score is nearly perfect if this share of the constant guess's mistakes, or of its RMSE, is left.
+MISTAKES_LEFT = 0.05
+RMSE_LEFT = 0.15
 
 
 def score(outcomes: Outcomes, sentence: str = "") -> Scores:
@@ -30,12 +32,9 @@ def score(outcomes: Outcomes, sentence: str = "") -> Scores:
 
 
 def is_near_perfect(scores: Scores) -> bool:
-    """Whether hardly any of the constant guess's error is left."""
     measure = measures.MEASURES[scores["headline"]]
     own, guess = scores[measure.key], scores[f"constant_guess_{measure.key}"]
-    # An RMSE of a tenth leaves a hundredth of the variance.
-    left, whole = (1 - own, 1 - guess) if measure.is_share else (2 * own**2, guess**2)
-    return left < NEAR_PERFECT * whole
+    return 1 - own < MISTAKES_LEFT * (1 - guess) if measure.is_share else own < RMSE_LEFT * guess
 
 
 def _of_classes(outcomes: Outcomes) -> Scores:
