@@ -78,7 +78,8 @@ def _is_retyped_word(spellings: Sequence[str]) -> bool:
     first = spellings[0]
     usual = {first.lower(), first.upper(), first.title(), first.capitalize()}
     is_word = re.search(rf"[^\W\d_]{{{_WORD_LETTERS}}}", first)
-    return bool(is_word) and len(set(spellings) - usual) < 2
+    # AaBb and AABB are genotypes, but "Face to Face" is only typed in another way.
+    return bool(is_word) and (" " in first or len(set(spellings) - usual) < 2)
 
 
 def _is_alphabet(keys: Iterable[str]) -> bool:

@@ -98,6 +98,11 @@ def test_ordinary_rows_are_never_totals(tmp_path, levels):
         )
 
 
+def test_rows_in_pairs_that_mostly_agree_are_not_subtotals(tmp_path):
+    rows = [[i + 1, 40 + i % 9, i % 5 + 1, visit] for i in range(200) for visit in (1, 2)]
+    assert read(tmp_path, [["id", "age", "y", "visit"], *rows])[1] == {}
+
+
 def test_a_footnote_is_no_class(tmp_path):
     _, errors = read(
         tmp_path, [HEADER, *shops(30), ["a", "", ""], ["Source: us", "", ""], ["* net"]]

@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.options import TableOptions
 from beam_jobs.tables import cells, dates, decimals, hashing
 from beam_jobs.tables.schema import MAX_CLASSES
 from beam_jobs.tables.sources.block import Block, as_text
 from beam_jobs.tables.sources.table import Part, Table, map_blocks
 
 SAMPLE_BYTES = 4 << 20  # Tables up to this size are "sampled" whole.
+_PROBE = 1000
 MAX_LABELS = 3 * MAX_CLASSES  # Leaves room for one class written in several ways.
 
 
@@ -145,9 +147,9 @@ def _survey_target(part: Part, block: Block, table: Table) -> tuple[Survey, np.n
     """Also gives the rows that are usable and have a target."""
     usable, missing = block.usable(), table.options.missing
     column = block.cells[part.source.places[table.options.target]]
-    if not pa.types.is_string(column.type) and len(column.unique()) > MAX_CLASSES:
-        present = ~np.isnan(cells.read_numbers(column, ".", missing).values)
-        return Survey(too_many_labels=True), usable & present
+    if _is_plainly_a_measure(column, table.options):
+        numbers = cells.read_numbers(column, ".", missing)
+        return Survey(too_many_labels=True), usable & (numbers.stray | ~np.isnan(numbers.values))
     encoded = as_text(column).dictionary_encode()
     written, indices = encoded.dictionary, encoded.indices.to_numpy()
     labels, counts = (
@@ -163,6 +165,15 @@ def _survey_target(part: Part, block: Block, table: Table) -> tuple[Survey, np.n
             if label and count:
                 survey.labels[part.source.split, label] += count
     return survey, usable & present[indices]
+
+
+def _is_plainly_a_measure(target: pa.Array, options: TableOptions) -> bool:
+    """Counting a million different values as labels would take much of the survey's time."""
+    if options.task == "classification" or options.target in options.categories:
+        return False
+    probe = target[:_PROBE]
+    values = cells.read_numbers(probe, ".").values
+    return len(np.unique(values[values % 1 > 0])) > _PROBE / 2
 
 
 def _value_counts(values: pa.Array) -> dict[str, int]:

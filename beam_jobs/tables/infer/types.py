@@ -166,8 +166,9 @@ def _holds_codes(counts: Counts, text: pa.StringArray) -> bool:
         pc.binary_length(text.filter(pc.match_substring_regex(text, r"^\d+$"))) if codes else ()
     )
     is_fixed_width = counts.padded > 2 and len(set(widths)) == 1  # As postcodes are.
+    loses_digits = bool(counts.huge and (counts.missing or counts.unfit))
     is_common = codes > max(MAX_SHARE * counts.numbers, counts.numbers > 10)
-    return is_fixed_width or is_common or bool(counts.huge and (counts.missing or counts.unfit))
+    return is_fixed_width or is_common or counts.lettered > 2 or loses_digits
 
 
 def _number_column(

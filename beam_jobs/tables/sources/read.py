@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from beam_jobs.common.errors import UserError
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables.sources import delimited, json_lines, parquet, workbook
@@ -10,6 +13,7 @@ from beam_jobs.tables.sources.block import WHOLE, Block, Chunk, Span
 from beam_jobs.tables.sources.discover import find_tables
 from beam_jobs.tables.sources.layout import Layout, match_names
 from beam_jobs.tables.sources.streams import WORKBOOKS, open_bytes, split_inside
+from beam_jobs.tables.sources.text import MAX_ROW_SIZE, too_long
 
 _READERS = {
     "delimited": delimited,
@@ -42,7 +46,13 @@ def chunks(layout: Layout, span: Span = WHOLE) -> Iterator[Chunk]:
 
 def parse(chunk: Chunk, layout: Layout, keep_empty: bool = False) -> Block:
     """Blank lines are dropped, and so are a sheet's or a CSV's empty rows unless `keep_empty`."""
-    return _READERS[layout.format].parse(chunk, layout, keep_empty)
+    block = _READERS[layout.format].parse(chunk, layout, keep_empty)
+    for column in block.cells:
+        if column.nbytes > MAX_ROW_SIZE and pa.types.is_string(column.type):
+            sizes = pc.binary_length(column).to_numpy()
+            if sizes.max() > MAX_ROW_SIZE:
+                raise too_long(layout.title, block.lines[sizes.argmax()])
+    return block
 
 
 def read_rows(

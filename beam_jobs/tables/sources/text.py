@@ -55,7 +55,7 @@ def read_head(path: str, encoding: str, count: int = HEAD_LINES) -> list[str]:
                     f"{path} is not {encoding} text.\nIf it is UTF-16, pass --encoding=utf-16-le."
                 )
             if len(line) == MAX_ROW_SIZE:
-                raise _too_long(path, len(lines) + 1)
+                raise too_long(path, len(lines) + 1)
             lines.append(line)
             size += len(line)
     return lines
@@ -73,21 +73,22 @@ def read_chunks(layout: Layout, span: Span) -> Iterator[Chunk]:
             data, ahead = rest + ahead.encode(), file.read(max(size, len(rest)))
             if len(ahead) < size // 8:  # The end stays with the rows above, which it may sum.
                 data, ahead = data + ahead.encode(), ""
+            data = data if ahead else data.removesuffix(b"\x1a")  # How DOS ended a file.
             if not ahead and not data.endswith((b"\n", b"\r")):
                 data += b"\n"
             whole, rest = whole_records(data, layout.delimiter, last=not ahead)
             lines = count_lines(whole)
             if len(rest) > 2 * MAX_ROW_SIZE:
-                raise _too_long(layout.path, line + lines)
+                raise too_long(layout.path, line + lines)
             if whole:
                 yield Chunk(whole, line, lines, len(whole), last=not ahead and span.end is None)
                 line += lines
 
 
-def _too_long(path: str, line: int) -> UserError:
+def too_long(path: str, line: int) -> UserError:
     return UserError(
         f"{path}, line {line}: a row is over {MAX_ROW_SIZE >> 20} MB long, which is the limit. "
-        "Is it a table, with a line break after each row?"
+        "Shorten its longest cell, or check that a line break ends each row."
     )
 
 

@@ -1,6 +1,9 @@
-"""Rows that hold the sums of other rows, whatever they are called."""
+"""Rows that hold the sums of other rows, whatever they are called.
 
-from collections.abc import Callable, Iterable, Sequence
+Such a row is left out, so the proof must be one that chance would not give.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -21,35 +24,31 @@ def find_totals(
     Only a row that stands far out makes it read the other blocks for their sums.
     """
     count, whole = len(block), first and last
-    if not (places := _number_places(block)):
+    start = max(0, count - _WINDOW) if last else 0
+    marks, tail = _number_columns(block, start)
+    if not marks:
         return [], None
-    head = _values(block, places, 0, _WINDOW)
+    head = _values(block, marks, _WINDOW) if first and start else tail
     subtotals = []
     if whole and _next_subtotal(head, 0) is not None:
-        subtotals = _subtotals(_values(block, places, 0, count))
+        start, tail = 0, _values(block, marks)
+        subtotals = _subtotals(tail)
+        tail[subtotals] = 0
 
-    start = 0 if subtotals else max(0, count - _WINDOW)
-    tail = head.copy() if count <= _WINDOW else _values(block, places, start, count)
-    tail[subtotals] = 0
-    # Each suspect, with its cells, the nearby rows that it would sum, and the rows beyond it.
+    # Each suspect, with its cells, the nearby rows that it would sum, and the rows that it would not.
     suspects = []
-    for row in range(max(2, count - TAIL_ROWS), count) if last else ():
-        at = row - start
-        suspects.append((row, tail[at], tail[:at], tail[at:]))
-    for row in range(min(2, count - 2)) if first else ():
-        suspects.append((row, head[row], head[row + 1 :], head[: row + 1]))
+    for at in range(max(2, len(tail) - TAIL_ROWS), len(tail)) if last else ():
+        suspects.append((start + at, tail[at], tail[:at], tail[at:]))
+    for at in range(min(2, count - 2)) if first else ():
+        suspects.append((at, head[at], head[at + 1 :], head[: at + 1]))
 
-    sums = None
+    sums = tail.sum(axis=0) if whole and not start else None
     for row, own, near, beyond in suspects:
         peak = np.abs(near).max(axis=0)
         if not ((np.abs(own) > (1 if whole else 10) * peak) & (peak > 0)).any():
             continue
         if sums is None:
-            blocks = [block] if whole else read_file()
-            matrices = (
-                [tail] if whole and not start else (_values(b, places, 0, len(b)) for b in blocks)
-            )
-            sums = sum(matrix.sum(axis=0) for matrix in matrices)
+            sums = sum(_values(b, marks).sum(axis=0) for b in ([block] if whole else read_file()))
         equal = _is_sum(own, sums - beyond.sum(axis=0), peak) & (np.abs(own) > peak)
         # Among a few small numbers, one may be the sum of the others by chance.
         sure = (equal & (np.count_nonzero(near, axis=0) >= _MANY_TERMS)).any()
@@ -58,23 +57,28 @@ def find_totals(
     return (subtotals if len(subtotals) > 2 else []), None
 
 
-def _number_places(block: Block) -> list[int]:
-    places: list[int] = []
+def _number_columns(block: Block, start: int) -> tuple[dict[int, str], np.ndarray]:
+    """The places and decimal marks of some columns of numbers, and a window of their values."""
+    marks, columns = {}, []
     for place, column in enumerate(block.cells[: 10 * _COLUMNS]):
-        probe = column[max(0, len(block) // 2 - 8) :][:16]
-        if len(places) < _COLUMNS and 2 * cells.read_numbers(probe, ".").stray.sum() < len(probe):
-            places.append(place)
-    return places
+        window, mark = column[start : start + _WINDOW], "."
+        numbers = cells.read_numbers(window, mark)
+        if 2 * numbers.stray.sum() >= len(window):
+            continue
+        if numbers.exact is not window:  # They are not all plain numbers.
+            mark = decimals.likely_mark(decimals.count_marks(window))
+            numbers = cells.read_numbers(window, mark)
+        marks[place] = mark
+        columns.append(numbers.values)
+        if len(marks) == _COLUMNS:
+            break
+    return marks, np.nan_to_num(np.array(columns).T)
 
 
-def _values(block: Block, places: Sequence[int], start: int, end: int) -> np.ndarray:
+def _values(block: Block, marks: Mapping[int, str], end: int | None = None) -> np.ndarray:
     """Row x column. Whatever is no number adds nothing."""
-    columns = []
-    for place in places:
-        column = block.cells[place]
-        mark = decimals.likely_mark(decimals.count_marks(column[-_WINDOW:]))
-        columns.append(cells.read_numbers(column[start:end], mark).values)
-    return np.nan_to_num(np.stack(columns, axis=1))
+    columns = [cells.read_numbers(block.cells[at][:end], mark).values for at, mark in marks.items()]
+    return np.nan_to_num(np.array(columns).T)
 
 
 def _is_sum(values: np.ndarray, sums: np.ndarray, peak: np.ndarray) -> np.ndarray:
@@ -83,22 +87,27 @@ def _is_sum(values: np.ndarray, sums: np.ndarray, peak: np.ndarray) -> np.ndarra
     return (np.abs(values - sums) <= leeway * np.abs(values)) & (values != 0)
 
 
-def _next_subtotal(values: np.ndarray, start: int) -> int | None:
-    """The first row after `start` that is mostly the sums of the rows since."""
+def _next_subtotal(values: np.ndarray, start: int) -> tuple[int, bool] | None:
+    """The first row after `start` that is mostly the sums of the rows since.
+
+    Also whether that shows anything. A row that repeats the one before is the sum of that one.
+    """
     run = values[start : start + _WINDOW]
     sums, peaks = np.cumsum(run, axis=0)[:-1], np.maximum.accumulate(np.abs(run))[:-1]
-    equal = _is_sum(run[1:], sums, peaks).sum(axis=1)
-    found = np.flatnonzero(2 * equal > np.count_nonzero(run[1:], axis=1))
-    return start + 1 + int(found[0]) if len(found) else None
+    equal, filled = _is_sum(run[1:], sums, peaks), np.count_nonzero(run[1:], axis=1)
+    if not len(found := np.flatnonzero(2 * equal.sum(axis=1) > filled)):
+        return None
+    at = int(found[0])
+    added_up = equal[at] & (np.abs(run[at + 1]) > peaks[at])
+    return start + 1 + at, bool(2 * added_up.sum() >= filled[at])
 
 
 def _subtotals(values: np.ndarray) -> list[int]:
-    """They count only if they follow each other to the end of the file, which chance would not."""
+    """They count only if they follow each other to the end of the file."""
     rows: list[int] = []
-    start = larger = 0
-    while start < len(values) and (row := _next_subtotal(values, start)) is not None:
-        larger += (np.abs(values[row]) > np.abs(values[start:row]).max(axis=0)).sum() > 0
-        rows.append(row)
-        start = row + 1
-    # A repeated row is also the sum of the one before it.
-    return rows if len(values) - start <= TAIL_ROWS < start and 2 * larger > len(rows) > 1 else []
+    start = telling = 0
+    while start < len(values) and (found := _next_subtotal(values, start)):
+        rows.append(found[0])
+        start, telling = found[0] + 1, telling + found[1]
+    reaches_end = len(values) - start <= min(TAIL_ROWS, start / 4)
+    return rows if reaches_end and telling >= max(2, 0.7 * len(rows)) else []
