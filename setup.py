@@ -34,6 +34,7 @@ setup(
         "kagglehub>=1.0",
         "keras>=3.15.1,<3.16",  # keras-hub 0.32, and a hook in engine/step.py, need it.
         "keras-hub>=0.32,<0.33",
+        "lightgbm>=4.5",
         "matplotlib>=3.10",
         "numpy>=2.0",
         "pandas>=2.2",

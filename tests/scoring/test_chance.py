@@ -17,7 +17,7 @@ from train.images.splits import open_splits
 from train.runs.datasets import open_dataset
 from train.scoring.outcomes import Outcomes
 from train.scoring.scores import score
-from train.tables import evaluation, identity
+from train.tables import identity
 
 RUNS = 20
 
@@ -27,7 +27,7 @@ def row_splits(input, place):
     dataset = open_dataset(place, "made")
     for split in ("train", "test"):
         (rows,) = identity.stored_blocks(dataset, [split])
-        yield np.c_[rows["a"], rows["b"]], rows["y"], evaluation.groups_of(dataset.schema, rows)
+        yield np.c_[rows["a"], rows["b"]], rows["y"], identity.groups(dataset.schema, rows)
 
 
 def photo_splits(input, place):

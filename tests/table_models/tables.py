@@ -18,7 +18,7 @@ from train.tables.task import TableTask
 
 SIZE, TOWN, WHEN = "Size (m²)", "town/city", "when"
 EFFECTS = {"Zürich": 2.0, "[UNK]": -2.0, "=cmd()": 0.0, 'a,"b"': 1.0, "": -1.0}
-SMALL = {"hidden": "32", "members": 4, "epochs": 8, "learning_rate": 0.02}
+SMALL = {"hidden": "32", "members": 4, "epochs": 8, "learning_rate": 0.02, "cross_validate": False}
 
 
 def messy_rows(count, seed=0):

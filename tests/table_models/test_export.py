@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from beam_jobs.tables.schema import Column, Schema
 from tests.docs import snippets
 from tests.table_models import tables
 from tests.table_models.tables import predict
-from train.tables.export import export
+from train.tables.export import export, input_names
 
 SAVED, ARRAYS, LITERT, ONNX = snippets("docs/export.md", "Tables")
 FORMS = {
@@ -41,9 +42,10 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("format", FORMS)
 def test_regression(regressor, format, tmp_path):
     served, predicted = served_and_predicted(regressor, format, tmp_path)
-    expected = [float(row["prediction"]) for row in predicted]
     tolerance = 100 if format == "litert_quantized" else 0.1
-    np.testing.assert_allclose(served["prediction"], expected, rtol=0, atol=tolerance)
+    for name in ("prediction", "low", "high"):
+        expected = [float(row[name]) for row in predicted]
+        np.testing.assert_allclose(served[name], expected, rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("format", ["saved_model", "litert", "onnx"])
@@ -57,3 +59,12 @@ def test_classification(classifier, format, tmp_path):
     assert labels == [row["prediction"].lstrip("'") for row in predicted]
     confidence = [float(row["confidence"]) for row in predicted]
     np.testing.assert_allclose(served["probabilities"].max(1), confidence, atol=1e-4)
+
+
+def test_inputs_named_in_any_script_stay_apart():
+    names = ["면적", "방수", "цена", "size (m2)", "class"]
+    schema = Schema("y", "regression", [], [Column(name, "number", "float32") for name in names])
+    named = input_names(schema)
+    assert sorted(column.name for column in named.values()) == sorted(names)
+    assert {"uba74uc801", "size__m2_"} < {*named}
+    assert len({name.rstrip("_") for name in named}) == len(names)

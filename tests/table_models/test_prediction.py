@@ -31,7 +31,7 @@ def test_rows_keep_their_order_columns_and_text(regressor, tmp_path, monkeypatch
     out = predicted(regressor, tmp_path, *inputs)
 
     names = ["input_error" if name == "error" else name for name in rows[0]]
-    assert list(out[0]) == [*names, "prediction", "error"]
+    assert list(out[0]) == [*names, "prediction", "error", "warning", "low", "high"]
     assert [[row[name] for name in names] for row in out] == 2 * [
         [as_text(cell) for cell in row.values()] for row in rows
     ]
@@ -50,7 +50,9 @@ def test_odd_cells_predict_and_unreadable_rows_say_why(regressor, tmp_path):
     assert np.isfinite(guesses).all() and not any(row["error"] for row in good)
     assert guesses[1] == pytest.approx(guesses[0])  # The column never varied in training.
     assert all(45_000 < guess < 62_000 for guess in guesses[:5])
-    assert bad["prediction"] == "" and "'large'" in bad["error"]
+    assert [bool(row["warning"]) for row in good] == [False, True, True, False, False, True]
+    assert all(float(row["low"]) < float(row["prediction"]) < float(row["high"]) for row in good)
+    assert bad["prediction"] == bad["low"] == "" and "'large'" in bad["error"]
 
 
 def test_classes_come_by_name_with_confidence(classifier, tmp_path):
@@ -59,6 +61,10 @@ def test_classes_come_by_name_with_confidence(classifier, tmp_path):
     assert {row["prediction"] for row in out} == {"'-low", "mid", "<b>high</b>"}
     right = np.mean([row["prediction"] == row["band"] for row in out])
     assert right > 0.85
+    for row in out:
+        shares = [float(value) for name, value in row.items() if name.startswith("probability_")]
+        assert len(shares) == 3 and sum(shares) == pytest.approx(1, abs=1e-5)
+        assert row["confidence"] == row[f"probability_{row['prediction'].lstrip(chr(39))}"]
     assert np.mean([float(row["confidence"]) for row in out]) == pytest.approx(right, abs=0.06)
 
 

@@ -24,9 +24,9 @@ def test_tabm_learns_a_messy_table(regressor):
     assert test["mae"] < test["rmse"]
     epochs = [row for row in tables.read(regressor.path / "history.csv") if row["validation_loss"]]
     best = min(epochs, key=lambda row: float(row["validation_loss"]))
-    for name in ("loss", "mae"):
-        saved = scores(regressor, "validation")[name]
-        assert saved == pytest.approx(float(best[f"validation_{name}"]), rel=1e-3)
+    assert f"weights of epoch {best['epoch']}," in (regressor.path / "report.html").read_text()
+    assert test["r2"] == pytest.approx(1 - (test["rmse"] / test["constant_guess_rmse"]) ** 2, 0.01)
+    assert 0.8 < test["interval_coverage"] < 0.98
 
 
 def test_confidence_is_calibrated_despite_label_smoothing(classifier):
@@ -47,7 +47,7 @@ def test_the_report_ranks_columns_and_escapes_names(regressor, classifier):
 def test_a_linear_model_extrapolates_a_target_of_large_whole_numbers(tmp_path):
     rows = [{"x": x, "y": 10**12 + 3 * x} for x in range(400)]
     folder = trained(
-        ingested(tmp_path, rows, "y"),
+        ingested(tmp_path, rows, "y", keep=("x",)),
         tmp_path / "m",
         model="linear",
         epochs=None,
@@ -115,15 +115,17 @@ def test_weights_agree_on_any_number_of_devices(prices):
 @pytest.mark.parametrize("reader", [inputs.Held, inputs.Streamed])
 def test_each_row_is_read_once_an_epoch_in_a_new_order(prices, reader):
     schema = prices.schema
-    rows = reader(
-        prices, schema, lambda columns, y: (columns[SIZE], y), TableSettings(batch_size=14)
-    )
+    stored = np.concatenate([y for _, y in inputs.read_split(prices, schema, "train")]).tolist()
+    settings = TableSettings(batch_size=14)
+    if reader is inputs.Held:
+        rows = reader(np.zeros(len(stored)), np.array(stored), settings)
+    else:
+        rows = reader(prices.shards["train"], schema, lambda x, y: (x[SIZE], y), settings)
 
     def targets(*part):
         blocks = rows.batches(Part(*part)).as_numpy_iterator()
         return np.concatenate([target[real] for _, target, real in blocks]).tolist()
 
-    stored = np.concatenate([y for _, y in inputs.read_split(prices, schema, "train")]).tolist()
     first, second = targets(0), targets(1)
     assert sorted(first) == sorted(second) == sorted(stored)
     assert first != second and first == targets(0)

@@ -38,6 +38,8 @@ TRAINED_ON = f"{SCORING}/trained_on.npz"
 OUTCOMES = f"{SCORING}/outcomes.npz"
 # What the end of a run replaces. The record holds their digests.
 RESULTS = (MODEL, METRICS, REPORT, PREDICTIONS, LABELS_TO_CHECK, TRAINED_ON, OUTCOMES)
+# Settings with which a finished run can go further.
+_MAY_RISE = ("epochs", "refit")
 _LOCK = ".lock"
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
@@ -128,12 +130,15 @@ class ModelFolder(Generic[SchemaType]):
             if differences := _differences(present, wanted):
                 raise self.holds_another_run(*differences)
             whole = all(map(self.has, (MODEL, METRICS, REPORT)))
-            if (
-                present.finished
-                and whole
-                and present.settings["epochs"] == wanted.settings["epochs"]
-            ):
+            same = all(present.settings.get(n, 0) == wanted.settings.get(n, 0) for n in _MAY_RISE)
+            if present.finished and whole and same:
                 return True
+            if present.kind == "table" and present.format_version == 1:
+                raise UserError(
+                    f"{self.path} holds a table model of an earlier release, whose network was "
+                    "another. It still predicts, scores and exports, but cannot train further. "
+                    "Choose another --model_dir."
+                )
         self.check_results()
         return False
 
@@ -262,7 +267,7 @@ def _differences(present: Record, wanted: Record) -> list[str]:
         for name, value in wanted.settings.items()
         # A setting that is newer than the folder cannot be compared.
         if (before := present.settings.get(name, value)) != value
-        and not (name == "epochs" and value > before)
+        and not (name in _MAY_RISE and value > before)
     ]
     if not differences and present.outside_files != wanted.outside_files:
         return ["the backbone's files have changed"]

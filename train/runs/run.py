@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from beam_jobs.common import files
 from train.runs import examples
@@ -13,7 +14,10 @@ from train.runs.flagfile import flagfile
 from train.runs.folder import ModelFolder, Record
 from train.runs.imports import explaining_failures, import_own, import_tensorflow
 from train.runs.settings import RunOptions, Settings
-from train.runs.task import Task, Training
+from train.runs.task import Task, Trainable, Training
+
+if TYPE_CHECKING:
+    from train.engine import Trainer
 
 
 def run(
@@ -58,7 +62,7 @@ def _train(
     import_tensorflow()
     import keras
 
-    from train.engine import History, ProgressBar, Trainer, devices, optimizers
+    from train.engine import History, ProgressBar, devices
 
     strategy = devices.create_strategy(options.replicas)
     chief = devices.worker_place(strategy)[0] == 0
@@ -69,27 +73,7 @@ def _train(
         folder.is_done(record)  # Again, as another run may have taken the folder before the lock.
         with strategy.scope():
             training = task.training(dataset, settings)
-            total_steps = settings.epochs * training.steps_per_epoch
-            optimizer = optimizers.create_optimizer(
-                settings.optimizer,
-                optimizers.create_schedule(settings.schedule, settings.learning_rate, total_steps),
-                training.model.trainable_variables,
-                weight_decay=settings.weight_decay,
-                clip_norm=settings.clip_norm,
-            )
-            trainer = Trainer(
-                training.model,
-                training.loss,
-                optimizer,
-                training.metrics,
-                batch_size=settings.batch_size,
-                steps_per_call=training.steps_per_call,
-                accumulate=settings.accumulate,
-                average_decay=settings.average_decay,
-                logits=training.gives_logits,
-                xla=training.xla,
-                seed=settings.seed,
-            )
+            trainer = _trainer(training, settings)
         if chief:
             record = _begin(folder, record, data_flags)
         trainer.train(
@@ -97,14 +81,56 @@ def _train(
             settings.epochs,
             validation=training.validation,
             patience=settings.patience,
-            hooks=[History(folder.path, training.metrics), ProgressBar(total_steps)],
+            hooks=[
+                History(folder.path, training.metrics),
+                ProgressBar(settings.epochs * training.steps_per_epoch),
+            ],
             checkpoint_dir=folder.path / names.CHECKPOINTS,
             checkpoint_seconds=options.checkpoint_seconds,
         )
+        kept = trainer.progress.best_epoch
+        with strategy.scope():
+            last = task.refitting(training)
+            last_trainer = last and _trainer(last, settings)
+        if last and last_trainer:  # The same schedule, cut short where validation stopped it.
+            last_trainer.train(
+                last.batches,
+                kept,
+                hooks=[ProgressBar(kept * last.steps_per_epoch)],
+                checkpoint_dir=folder.path / names.CHECKPOINTS / f"refit-{kept}-{settings.epochs}",
+                checkpoint_seconds=options.checkpoint_seconds,
+            )
         if chief:
-            record = dataclasses.replace(record, kept_epoch=trainer.progress.best_epoch)
+            record = dataclasses.replace(record, kept_epoch=kept)
             _finish(task, training, dataset, folder, record)
     return chief
+
+
+def _trainer(trained: Trainable, settings: Settings) -> "Trainer":
+    """Call it in the strategy's scope."""
+    from train.engine import Trainer, optimizers
+
+    total_steps = settings.epochs * trained.steps_per_epoch
+    optimizer = optimizers.create_optimizer(
+        settings.optimizer,
+        optimizers.create_schedule(settings.schedule, settings.learning_rate, total_steps),
+        trained.model.trainable_variables,
+        weight_decay=settings.weight_decay,
+        clip_norm=settings.clip_norm,
+    )
+    return Trainer(
+        trained.model,
+        trained.loss,
+        optimizer,
+        trained.metrics,
+        batch_size=settings.batch_size,
+        steps_per_call=trained.steps_per_call,
+        accumulate=settings.accumulate,
+        average_decay=settings.average_decay,
+        logits=trained.gives_logits,
+        xla=trained.xla,
+        seed=settings.seed,
+    )
 
 
 def _begin(folder: ModelFolder, record: Record, data_flags: Sequence[str]) -> Record:
@@ -129,7 +155,8 @@ def _finish(
     folder.check_results()
     folder.write_record(dataclasses.replace(record, finishing=True))
     scored = training.finish(folder)
-    record = dataclasses.replace(record, finished=True, findings=scored.findings)
+    schema = scored.schema or record.schema
+    record = dataclasses.replace(record, finished=True, findings=scored.findings, schema=schema)
     with files.replacing(folder.path / names.PREDICTIONS) as file:
         write_blocks(file, scored.rows())
     folder.write_arrays(names.OUTCOMES, list(scored.outcomes.values())[-1].to_arrays())

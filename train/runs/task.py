@@ -32,6 +32,7 @@ class Scored:
     rows: Callable[[], Iterable["pa.RecordBatch"]]  # A row for each example, for a CSV file.
     # For run.json. `refitted` says that the saved model went on to train on every split.
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    schema: Any = None  # That of the saved model, if it is not the dataset's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Predictions:
     remarks: list[str] = dataclasses.field(default_factory=list)
 
 
-class Training(Protocol):
+class Trainable(Protocol):
     """What the engine trains. It is made in the strategy's scope."""
 
     model: "keras.Model"  # The part that trains. It gets what `batches` gives.
@@ -58,10 +59,14 @@ class Training(Protocol):
     steps_per_call: int
     xla: bool | None
 
+    def batches(self, part: "Part") -> "tf.data.Dataset": ...
+
+
+class Training(Trainable, Protocol):
+    """The model that is validated and scored."""
+
     @property
     def validation(self) -> "tf.data.Dataset | Callable[[], tf.data.Dataset]": ...
-
-    def batches(self, part: "Part") -> "tf.data.Dataset": ...
 
     def finish(self, folder: ModelFolder) -> Scored:
         """On the chief, once `model` has its best weights: saves the whole model and scores it."""
@@ -98,6 +103,10 @@ class Task(abc.ABC, Generic[SchemaType]):
 
     @abc.abstractmethod
     def training(self, dataset: Dataset[SchemaType], settings: Any) -> Training: ...
+
+    def refitting(self, training: Any) -> Trainable | None:
+        """A last model to train on every split, which `training.finish` then saves."""
+        return None
 
     @abc.abstractmethod
     def predictor(self, folder: ModelFolder[SchemaType]) -> Predictor: ...

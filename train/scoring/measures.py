@@ -5,7 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from train.scoring import classes
 from train.scoring.outcomes import Outcomes
+from train.scoring.ranking import Ranking
+
+# A class is rare if the commonest has this many times its training examples.
+RARE = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +39,17 @@ def errors(outcomes: Outcomes) -> np.ndarray:
     return outcomes.outputs.astype(np.float64) - outcomes.targets
 
 
+def _roc_auc(labels: np.ndarray, log_odds: np.ndarray) -> float:
+    return Ranking.of(labels == 1, log_odds).roc_auc()
+
+
 ACCURACY = Measure("accuracy", "accuracy", is_right, lambda _, right: right.mean(), True, ".1%")
 RMSE = Measure("rmse", "RMSE", errors, lambda _, gaps: np.sqrt(np.mean(gaps**2)), False, ".6g")
-MEASURES = {measure.key: measure for measure in (ACCURACY, RMSE)}
+BALANCED_ACCURACY = Measure(
+    "balanced_accuracy", "balanced accuracy", is_right, classes.balanced_accuracy, True, ".1%"
+)
+ROC_AUC = Measure("roc_auc", "ROC AUC", classes.log_odds, _roc_auc, True, ".3f")
+MEASURES = {measure.key: measure for measure in (ACCURACY, RMSE, BALANCED_ACCURACY, ROC_AUC)}
 
 
 def usual(outcomes: Outcomes) -> Measure:
@@ -44,4 +57,9 @@ def usual(outcomes: Outcomes) -> Measure:
 
 
 def headline(outcomes: Outcomes) -> Measure:
+    """With a rare class, always guessing another would get a fine accuracy."""
+    if outcomes.has_classes and len(np.unique(outcomes.targets)) > 1:
+        shares = outcomes.constant[outcomes.constant > 0]
+        if shares.max() > RARE * shares.min():
+            return ROC_AUC if len(outcomes.constant) == 2 else BALANCED_ACCURACY
     return usual(outcomes)

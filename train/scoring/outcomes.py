@@ -16,7 +16,8 @@ class Outcomes:
     targets: np.ndarray  # Class indices, or numbers.
     outputs: np.ndarray  # A row of logits for each example, or a number.
     groups: np.ndarray  # Equal for examples that are not independent, such as a patient's rows.
-    # The output of a model that knows only the training targets: their commonest class or mean.
+    # The output of a model that knows only the training targets: their mean, or else each
+    # class's share. A task that wants accuracy as its headline gives the commonest class all of it.
     constant: np.ndarray
     # A hash of each thing that is stored of an example, to find it among another model's.
     identity: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)

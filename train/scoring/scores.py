@@ -3,13 +3,14 @@
 import numpy as np
 from scipy import special
 
-from train.scoring import intervals, measures
+from train.scoring import classes, intervals, measures
 from train.scoring.calibration import calibration_error
 from train.scoring.outcomes import Outcomes, Scores
 
 # A score is nearly perfect if this share of the constant guess's mistakes, or of its RMSE, is left.
 MISTAKES_LEFT = 0.05
 RMSE_LEFT = 0.15
+TOP = 5
 
 
 def score(outcomes: Outcomes, sentence: str = "") -> Scores:
@@ -40,12 +41,20 @@ def is_near_perfect(scores: Scores) -> bool:
 def _of_classes(outcomes: Outcomes) -> Scores:
     labels = outcomes.targets
     logs = special.log_softmax(outcomes.outputs.astype(np.float64), axis=1)
-    return {
+    scores = {
         "loss": float(-logs[np.arange(len(labels)), labels].mean()),
-        "top5_accuracy": float((labels == np.argsort(-logs, stable=True)[:, :5].T).any(0).mean()),
         "calibration_error": calibration_error(np.exp(logs.max(1)), measures.is_right(outcomes)),
     }
+    if logs.shape[1] > TOP:
+        likeliest = np.argsort(-logs, stable=True)[:, :TOP]
+        scores["top5_accuracy"] = float((labels == likeliest.T).any(0).mean())
+    return scores | classes.class_scores(outcomes)
 
 
 def _of_numbers(outcomes: Outcomes) -> Scores:
-    return {"mae": float(np.abs(measures.errors(outcomes)).mean())}
+    """R² is left out if the targets do not vary."""
+    errors = measures.errors(outcomes)
+    scores: Scores = {"mae": float(np.abs(errors).mean())}
+    if variance := np.var(outcomes.targets, dtype=np.float64):
+        scores["r2"] = float(1 - np.mean(errors**2) / variance)
+    return scores

@@ -14,7 +14,9 @@ TRAINED_ON_UNKNOWN = (
 
 def summarize(scores: Mapping[str, Scores]) -> str:
     """A line for each split, then what to know about the last one."""
-    lines = [f"{split.capitalize()}: {_line(own)}" for split, own in scores.items()]
+    lines = [
+        f"{split.capitalize().replace('_', '-')}: {_line(own)}" for split, own in scores.items()
+    ]
     last = list(scores.values())[-1]
     return "\n".join(filter(None, [*lines, last.get("split"), *cautions(last)]))
 
@@ -52,6 +54,8 @@ def _line(scores: Scores) -> str:
     text += f" (95% interval {show_interval(scores)})"
     if "mae" in scores:
         text += f", MAE {scores['mae']:.6g}"
+    if "r2" in scores:
+        text += f", R² {scores['r2']:.3f}"
     text += f" on {scores['count']:,}"
     if scores.get("independent_count", scores["count"]) < scores["count"]:
         text += f" in {scores['independent_count']:,} groups"

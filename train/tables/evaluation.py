@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-from scipy import special
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.splits import SPLITS
@@ -20,9 +19,12 @@ from train.scoring.outcomes import TARGET, Outcomes, Scores
 from train.scoring.scores import is_near_perfect, score
 from train.scoring.summary import TRAINED_ON_UNKNOWN
 from train.tables import identity, report
+from train.tables.encoding import class_counts
 from train.tables.identity import Columns
-from train.tables.model import Predictor, target_scale
-from train.tables.prediction import header
+from train.tables.importance import importance
+from train.tables.model import Predictor
+from train.tables.prediction import answers_of, header
+from train.tables.rows import Rows
 
 CROSS_VALIDATION = "cross_validation"
 NAMED_COLUMNS = 5
@@ -47,12 +49,14 @@ def score_splits(
     dataset: Dataset[Schema],
     splits: Sequence[str],
     cross_validated: np.ndarray | None = None,
+    notes: Sequence[str] = (),
 ) -> Scored:
     """The report explains the last split.
 
     Args:
         cross_validated: For each stored row, through SPLITS in order, the output of a model that
             did not train on it, or NaN if there is none. It gives the last of the scores.
+        notes: Sentences to go with those.
     """
     schema = predictor.schema
     sources = {split: [split] for split in splits}
@@ -67,14 +71,17 @@ def score_splits(
         run = _run(predictor, identity.stored_blocks(dataset, SPLITS), chosen)
         outcomes = dataclasses.replace(run.outcomes, outputs=cross_validated[chosen])
         runs[CROSS_VALIDATION] = dataclasses.replace(run, outcomes=outcomes)
-    scores = {split: _score(schema, run.outcomes, split) for split, run in runs.items()}
-    _explain_if_near_perfect(predictor, shown, list(scores.values())[-1])
+        shown = shown._replace(outcomes=outcomes)
+    scores = {split: _score(predictor, run.outcomes, split) for split, run in runs.items()}
+    last = list(scores.values())[-1]
+    last |= {"notes": list(notes)} if notes else {}
+    _explain_if_near_perfect(predictor, shown, last)
 
     def rows() -> Iterator[pa.RecordBatch]:
         for split, run in runs.items():
             blocks = identity.stored_blocks(dataset, sources[split])
             own = ({c.name: _cells(schema, c.name, x) for c in schema.columns} for x in blocks)
-            for block in _with_answers(schema, own, run, "split", split):
+            for block in _with_answers(predictor, own, run, "split", split):
                 yield block.filter(block["prediction"].is_valid())
 
     page = report.render(folder, predictor, scores, shown)
@@ -96,7 +103,7 @@ def score_input(
         )
     reasons, counts, notes = _choose(database.without_password(input), stream, schema, trained_on)
     run = _run(predictor, (rows.values for rows in stream), np.equal(reasons, np.array(None)))
-    scores = _score(schema, run.outcomes, "input") | counts
+    scores = _score(predictor, run.outcomes, "input") | counts
     if seen := np.isin(run.outcomes.groups, (trained_on or {}).get("entities", [])).sum():
         notes.append(
             f"{seen:,} of the scored rows have a {schema.split.groups} that the model trained on, "
@@ -110,7 +117,7 @@ def score_input(
             {name: rows.cells.get(name, pa.nulls(len(rows), pa.string())) for name in stream.names}
             for rows in stream
         )
-        return _with_answers(schema, own, run, "left_out", reasons)
+        return _with_answers(predictor, own, run, "left_out", reasons)
 
     page = report.render(folder, predictor, {"input": scores}, run.results)
     return Scored({"input": run.outcomes}, {"input": scores}, page, rows)
@@ -167,7 +174,7 @@ def _run(predictor: Predictor, blocks: Iterable[Columns], rows: np.ndarray | int
             for name in columns
         }
         own = {name: hashes.astype(np.uint32) for name, hashes in own.items()}
-        parts.append((target, predictor.outputs(arrays), groups_of(schema, columns), own))
+        parts.append((target, predictor.outputs(arrays), identity.groups(schema, columns), own))
         new = arrays | {"target": target, "key": random.random(len(target))}
         both = {k: np.concatenate([sample[k], v]) for k, v in new.items()} if sample else new
         kept = np.argsort(both["key"])[: report.SAMPLE_ROWS]
@@ -177,38 +184,35 @@ def _run(predictor: Predictor, blocks: Iterable[Columns], rows: np.ndarray | int
     if not len(groups):
         groups = np.arange(len(targets))
     outcomes = Outcomes(targets, outputs, groups, _constant(schema), hashes)
-    results = report.Results(outputs, targets, {k: sample[k] for k in arrays}, sample["target"])
+    results = report.Results(outcomes, Rows({k: sample[k] for k in arrays}, sample["target"]))
     return _Run(chosen, outcomes, results)
-
-
-def groups_of(schema: Schema, columns: Columns) -> np.ndarray:
-    """Empty if each row stands alone, as it did in format version 1, which has no sentence."""
-    if schema.split.groups in columns:
-        cells, rows = columns[schema.split.groups], identity.row_hashes(schema, columns)
-        is_missing = ~cells.astype(bool) if cells.dtype == object else np.isnan(cells)
-        return np.where(is_missing, rows, identity.hashes(schema, columns, [schema.split.groups]))
-    if schema.chance_repeats or not schema.split.sentence:
-        return np.zeros(0, np.uint64)
-    return identity.row_hashes(schema, columns)
 
 
 def _constant(schema: Schema) -> np.ndarray:
     if schema.class_names:
-        return np.equal(schema.class_names, schema.target_column.vocabulary[0]).astype(float)
+        return (counts := class_counts(schema)) / counts.sum()
     return np.array(schema.target_column.mean)
 
 
-def _score(schema: Schema, outcomes: Outcomes, split: str) -> Scores:
+def _score(predictor: Predictor, outcomes: Outcomes, split: str) -> Scores:
+    schema = predictor.schema
     scores = score(outcomes, schema.split.sentence if split in ("test", CROSS_VALIDATION) else "")
     if not schema.class_names:
-        scores["loss"] = (scores["rmse"] / target_scale(schema)[1]) ** 2
+        scores["loss"] = (scores["rmse"] / (schema.target_column.deviation or 1.0)) ** 2
+    if predictor.intervals:
+        low, high = predictor.intervals(outcomes.outputs)
+        covered = (low <= outcomes.targets) & (outcomes.targets <= high)
+        scores |= {
+            "interval_coverage": float(covered.mean()),
+            "interval_width": np.mean(high - low),
+        }
     return scores
 
 
 def _explain_if_near_perfect(predictor: Predictor, results: report.Results, scores: Scores) -> None:
     if not is_near_perfect(scores):
         return
-    rises = report.importance(predictor, results, report.importance_rows(predictor.schema))
+    rises = importance(predictor, results.sample)
     names = [name for name, rise in rises[:NAMED_COLUMNS] if rise >= rises[0][1] / 5]
     scores["explained_by"] = names = names or [rises[0][0]]
     note = (
@@ -228,26 +232,23 @@ def _cells(schema: Schema, name: str, columns: Columns) -> pa.Array:
 
 
 def _with_answers(
-    schema: Schema,
+    predictor: Predictor,
     blocks: Iterable[Mapping[str, pa.Array]],
     run: _Run,
     name: str,
     remarks: np.ndarray | str,
 ) -> Iterator[pa.RecordBatch]:
     """Each row's own cells, then the model's answer, then a column `name` of remarks."""
-    outputs, targets = run.outcomes.outputs, run.outcomes.targets
-    answers = {"actual": pa.array(targets), "prediction": outputs}
-    if classes := pa.array(schema.class_names):
-        answers = {
-            "actual": classes.take(targets),
-            "prediction": classes.take(outputs.argmax(1)),
-            "confidence": special.softmax(outputs, 1).max(1),
-        }
+    classes, targets = pa.array(predictor.schema.class_names), run.outcomes.targets
+    answers = {"actual": classes.take(targets) if classes else pa.array(targets)}
+    main, further = answers_of(predictor, run.outcomes.outputs)
     places = pa.array(np.cumsum(run.chosen) - 1, mask=~run.chosen)
-    columns = [pa.array(values).take(places) for values in answers.values()]
-    columns.append(pa.array(np.broadcast_to(np.array(remarks, object), len(places)), pa.string()))
+    answers = {key: values.take(places) for key, values in (answers | main | further).items()}
+    answers[name] = pa.array(np.broadcast_to(np.array(remarks, object), len(places)), pa.string())
     start = 0
     for cells in blocks:
         rows = slice(start, start := start + len(next(iter(cells.values()))))
-        names = header(list(cells), [*answers, name])
-        yield pa.record_batch([*cells.values(), *(column[rows] for column in columns)], names)
+        names = header(list(cells), list(answers))
+        yield pa.record_batch(
+            [*cells.values(), *(column[rows] for column in answers.values())], names
+        )

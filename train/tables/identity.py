@@ -58,6 +58,17 @@ def row_hashes(schema: Schema, columns: Columns) -> np.ndarray:
     return hashes(schema, columns, [*(column.name for column in schema.features), schema.target])
 
 
+def groups(schema: Schema, columns: Columns) -> np.ndarray:
+    """Empty if each row stands alone, as it did in format version 1, which has no sentence."""
+    if schema.split.groups in columns:
+        cells, rows = columns[schema.split.groups], row_hashes(schema, columns)
+        is_missing = ~cells.astype(bool) if cells.dtype == object else np.isnan(cells)
+        return np.where(is_missing, rows, hashes(schema, columns, [schema.split.groups]))
+    if schema.chance_repeats or not schema.split.sentence:
+        return np.zeros(0, np.uint64)
+    return row_hashes(schema, columns)
+
+
 def identify(dataset: Dataset[Schema], splits: Sequence[str]) -> dict[str, Any]:
     """The distinct `rows` with their `counts`, and any `entities` that were held out whole."""
     schema, rows, entities = dataset.schema, [], [np.zeros(0, np.uint64)]

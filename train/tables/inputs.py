@@ -1,7 +1,7 @@
 """Stored rows as tensors. Records are batched first, since parsing costs mostly by the call."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from train.engine.feed import untraced
 from train.runs.datasets import Dataset
 from train.runs.records import read_records
 from train.runs.settings import Settings
-from train.tables.encoding import input_dtype
+from train.tables import dates
+from train.tables.rows import Rows
 
 Prepare = Callable[[dict[str, tf.Tensor], tf.Tensor], tuple[Any, tf.Tensor]]
 
@@ -46,8 +47,16 @@ def parse(records: tf.Tensor, schema: Schema) -> tuple[dict[str, tf.Tensor], tf.
         else value
         for column, value in zip(columns, values, strict=True)
     }
-    inputs = {c.name: tf.cast(parsed[c.name], input_dtype(c)) for c in schema.features}
-    return inputs, parsed[schema.target]
+    stored = {c.name: parsed[c.name] for c in schema.features}
+    whole = {
+        c.name: tf.cast(stored[c.name], tf.float64) for c in schema.features if c.dtype == "int64"
+    }
+    return stored | whole, parsed[schema.target]
+
+
+def as_input(cells: tf.Tensor, column: Column) -> tf.Tensor:
+    """What the model takes for a column that `parse` gave."""
+    return dates.parse(cells) if column.kind == "date" else cells
 
 
 def block_rows(schema: Schema) -> int:
@@ -60,16 +69,35 @@ def read_split(dataset: Dataset, schema: Schema, split: str) -> tf.data.Dataset:
     return records.batch(block_rows(schema)).map(untraced(lambda block: parse(block, schema)))
 
 
+def fits_in_memory(dataset: Dataset, schema: Schema, splits: Sequence[str]) -> bool:
+    return sum(map(dataset.count, splits)) * len(schema.columns) <= HELD_CELLS
+
+
+def sample(
+    dataset: Dataset, schema: Schema, splits: Sequence[str], to_arrays: Callable[[Any], Any]
+) -> Rows:
+    """Every row if they fit in memory. Else each split's first, which ingest has shuffled."""
+    share = HELD_CELLS / (sum(map(dataset.count, splits)) * len(schema.columns))
+    blocks = (
+        block
+        for split in splits
+        for block in read_split(dataset, schema, split).take(
+            max(1, math.ceil(share * dataset.count(split) / block_rows(schema)))
+        )
+    )
+    return Rows.joined([Rows(to_arrays(columns), targets.numpy()) for columns, targets in blocks])
+
+
 class Streamed:
-    """Reads the train split anew in each epoch, from interleaved shards."""
+    """Reads the rows anew in each epoch, from interleaved shards."""
 
     def __init__(
-        self, dataset: Dataset, schema: Schema, prepare: Prepare, settings: Settings
+        self, counts: dict[str, int], schema: Schema, prepare: Prepare, settings: Settings
     ) -> None:
-        self._paths, self._counts = zip(*dataset.shards["train"].items(), strict=True)
+        """`counts` holds the number of records in each shard, by its path."""
+        self._paths, self._counts = zip(*counts.items(), strict=True)
         self._schema, self._prepare, self._settings = schema, prepare, settings
         self.steps_per_epoch = shards.steps_per_epoch(self._counts, settings.batch_size)
-        self.validation = read_split(dataset, schema, "validation").map(untraced(prepare))
 
     def batches(self, part: Part) -> tf.data.Dataset:
         schema, batch_size = self._schema, self._settings.batch_size
@@ -88,20 +116,13 @@ class Streamed:
 
 
 class Held:
-    """Parses a small table once. Starting a reader would take longer than one of its epochs."""
+    """Rows in memory. Starting a reader would take longer than one of their epochs."""
 
-    def __init__(
-        self, dataset: Dataset, schema: Schema, prepare: Prepare, settings: Settings
-    ) -> None:
-        def whole(split: str) -> Any:
-            blocks = read_split(dataset, schema, split).map(untraced(prepare))
-            return blocks.rebatch(dataset.count(split)).get_single_element()
-
-        self._count, self._settings = dataset.count("train"), settings
+    def __init__(self, features: Any, labels: Any, settings: Settings) -> None:
+        self._count, self._settings = len(labels), settings
         self.steps_per_epoch = math.ceil(self._count / settings.batch_size)
-        validation = tf.data.Dataset.from_tensors(whole("validation"))
-        self.validation = validation.rebatch(block_rows(schema))
-        self._rows, self._order = whole("train"), np.zeros(0, np.int64)
+        self._rows = tf.nest.map_structure(tf.convert_to_tensor, (features, labels))
+        self._order = np.zeros(0, np.int64)
         # The same dataset serves every epoch, so that the engine traces it once.
         self._epoch = tf.data.Dataset.range(1).map(untraced(self._ordered))
 
@@ -115,13 +136,6 @@ class Held:
         order = tf.ensure_shape(tf.numpy_function(lambda: self._order, [], tf.int64), [None])
         rows = tf.nest.map_structure(lambda x: tf.gather(x, tf.maximum(order, 0)), self._rows)
         return *rows, order >= 0
-
-
-def open_reader(
-    dataset: Dataset, schema: Schema, prepare: Prepare, settings: Settings
-) -> Streamed | Held:
-    cells = (dataset.count("train") + dataset.count("validation")) * len(schema.columns)
-    return (Held if cells <= HELD_CELLS else Streamed)(dataset, schema, prepare, settings)
 
 
 def _stored_dtype(column: Column) -> str:

@@ -1,17 +1,19 @@
 """The whole model, from raw columns to the target's units or calibrated logits, and running it."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras import ops
 
-from beam_jobs.tables.schema import Schema
+from beam_jobs.tables import dates
+from beam_jobs.tables.schema import Column, Schema
 from train.runs.folder import ModelFolder
 from train.tables import encoding
+from train.tables.float64 import in_float64
+from train.tables.intervals import Intervals
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -21,30 +23,14 @@ ROWS_AT_ONCE = 1024
 warnings.filterwarnings("ignore", r"When providing `inputs` as a dict.*name=\(column \d+\)")
 
 
-def target_scale(schema: Schema) -> tuple[float, float]:
-    """The mean and deviation that turn a regression target into a standard score."""
-    return schema.target_column.mean, schema.target_column.deviation or 1.0
+def answer_units(schema: Schema) -> tuple[float, float]:
+    """What the core's outputs are multiplied by, and what is then added, in float64."""
+    target = schema.target_column
+    return (1.0, 0.0) if schema.class_names else (encoding.unit(target), encoding.origin(target))
 
 
-def assemble(
-    schema: Schema,
-    look_up: keras.Model,
-    scale: keras.Model,
-    network: keras.Model,
-    calibration: keras.Layer | None = None,
-) -> keras.Model:
-    arrays = encoding.placeholders(look_up.output)
-    outputs = network(scale(arrays))
-    if outputs.ndim == 3:
-        outputs = ops.mean(outputs, axis=1)
-    origin = 0.0
-    if schema.task == "regression":
-        (mean, deviation), origin = target_scale(schema), encoding.origin(schema.target_column)
-        outputs = ops.squeeze(outputs, 1) * deviation + (mean - origin)
-    elif calibration:
-        outputs = calibration(outputs)
-    core = keras.Model(arrays, outputs, name="core")
-
+def assemble(schema: Schema, look_up: keras.Model, core: keras.Model) -> keras.Model:
+    """`core` goes from arrays to logits, or to the target in the `answer_units`."""
     columns = {}
     for index, column in enumerate(schema.features):
         # A layer's name must be unique and free of slashes, but an input's key can be anything.
@@ -52,40 +38,60 @@ def assemble(
         name = column.name if fits else f"(column {index})"
         columns[column.name] = keras.Input((), dtype=encoding.input_dtype(column), name=name)
     outputs = core(look_up(list(columns.values())))
-    return keras.Model(columns, encoding.shift(origin, "origin")(outputs) if origin else outputs)
+    if (units := answer_units(schema)) != (1, 0):
+        outputs = in_float64(*units, "origin")(outputs)
+    return keras.Model(columns, outputs)
 
 
 class Predictor:
     """Runs a whole model in its two halves, since the report shuffles the arrays between them."""
 
-    def __init__(self, model: keras.Model, schema: Schema) -> None:
+    def __init__(self, model: keras.Model, schema: Schema, findings: Mapping[str, Any]) -> None:
         self.model, self.schema = model, schema
+        # Format version 1 has neither.
+        self.tree_share: float = findings.get("tree_share", 0.0)
+        self.intervals = Intervals(**findings["intervals"]) if "intervals" in findings else None
         self.core = model.get_layer("core")
-        self._look_up = _traced(model.get_layer("look_up"))
+        self._to_arrays = array_maker(model.get_layer("look_up"), schema)
         self._core = _traced(self.core)
 
     @classmethod
     def load(cls, folder: ModelFolder[Schema]) -> "Predictor":
-        return cls(folder.load_model(), folder.trained().schema)
+        record = folder.trained()
+        return cls(folder.load_model(), record.schema, record.findings)
 
     def __call__(self, columns: Mapping[str, Any]) -> np.ndarray:
         return self.outputs(self.arrays(columns))
 
     def arrays(self, columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        inputs = [
-            np.asarray(columns[c.name], np.float64) if c.dtype == "int64" else columns[c.name]
-            for c in self.schema.features
-        ]
-        return {name: value.numpy() for name, value in self._look_up(inputs).items()}
+        return self._to_arrays(columns)
 
     def outputs(self, arrays: Arrays) -> np.ndarray:
         return np.concatenate(list(self.output_blocks(arrays)))
 
     def output_blocks(self, arrays: Arrays) -> Iterator[np.ndarray]:
-        origin = 0 if self.schema.class_names else encoding.origin(self.schema.target_column)
+        unit, origin = answer_units(self.schema)
         for at in range(0, len(next(iter(arrays.values()))), ROWS_AT_ONCE):
             outputs = self._core({k: v[at : at + ROWS_AT_ONCE] for k, v in arrays.items()}).numpy()
-            yield outputs.astype(np.float64) + origin if origin else outputs
+            yield (
+                outputs if (unit, origin) == (1, 0) else outputs.astype(np.float64) * unit + origin
+            )
+
+
+def array_maker(look_up: keras.Model, schema: Schema) -> Callable[[Mapping[str, Any]], Any]:
+    """A function from columns by name to NumPy arrays. A date is ISO 8601 text."""
+    traced = _traced(look_up)
+
+    def as_input(cells: Any, column: Column) -> Any:
+        if column.kind == "date":
+            return dates.seconds(np.asarray(cells))
+        return np.asarray(cells, np.float64) if column.dtype == "int64" else cells
+
+    def to_arrays(columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        arrays = traced([as_input(columns[c.name], c) for c in schema.features])
+        return {name: values.numpy() for name, values in arrays.items()}
+
+    return to_arrays
 
 
 def _traced(model: keras.Model) -> Any:

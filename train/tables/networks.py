@@ -4,6 +4,7 @@ Each takes `encoding.scale`'s features. It gives [rows, outputs], or for an ense
 [rows, members, outputs]: logits, or the target's standard score.
 """
 
+import dataclasses
 from typing import Any
 
 import keras
@@ -11,65 +12,78 @@ import numpy as np
 from keras import layers, ops
 
 from beam_jobs.common.errors import UserError
-from beam_jobs.tables.schema import Column, Schema
+from beam_jobs.tables.schema import Schema
 from train.runs.imports import import_own
 from train.tables import encoding
 from train.tables.encoding import Tensors
 from train.tables.settings import TableSettings
+from train.tables.target import Target
 
 MAX_SHRINKAGE = 50
+CATEGORY_START = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What a network is built from."""
+
+    schema: Schema
+    settings: TableSettings
+    sample: Tensors  # The features of training rows.
+    target: Target | None  # None for classes.
+    policy: str = "float32"  # For the hidden layers, which do nearly all the arithmetic.
 
 
 def output_size(schema: Schema) -> int:
     return len(schema.class_names) or 1
 
 
-def build(like: Tensors, schema: Schema, settings: TableSettings, policy: str) -> keras.Model:
-    """`policy` is for the hidden layers, which do nearly all the arithmetic."""
-    features = encoding.placeholders(like)
-    if settings.model_builder:
-        outputs = _own(features, schema, settings.model_builder)
+def build(plan: Plan, name: str = "network") -> keras.Model:
+    features = encoding.placeholders(plan.sample)
+    if plan.settings.model_builder:
+        outputs = _own(features, plan.schema, plan.settings.model_builder)
     else:
-        outputs = BY_NAME[settings.model](features, schema, settings, policy)
-    return keras.Model(features, outputs, name="network")
+        outputs = BY_NAME[plan.settings.model](features, plan)
+    return keras.Model(features, outputs, name=name)
 
 
-def linear(features: Tensors, schema: Schema, settings: TableSettings, policy: str) -> Any:
-    size = output_size(schema)
+def linear(features: Tensors, plan: Plan) -> Any:
+    size = output_size(plan.schema)
     terms = []
     if plain := _plain(features):
         terms.append(layers.Dense(size, kernel_initializer="zeros")(_joined(plain)))
     if "categories" in features:
-        terms.append(ops.sum(_embed_categories(features, schema, size, shrink=False), axis=1))
+        effects = _embed_categories(features, plan.schema, size, is_last_layer=True)
+        terms.append(ops.sum(effects, axis=1))
     return sum(terms[1:], terms[0])
 
 
-def mlp(features: Tensors, schema: Schema, settings: TableSettings, policy: str) -> Any:
+def mlp(features: Tensors, plan: Plan) -> Any:
     parts = _plain(features)
     if "categories" in features:
-        parts.append(_embed_categories(features, schema, settings.embedding_size))
-    return layers.Dense(output_size(schema))(_hidden(_joined(parts), settings, policy))
+        parts.append(_embed_categories(features, plan.schema, plan.settings.embedding_size))
+    return layers.Dense(output_size(plan.schema))(_hidden(_joined(parts), plan))
 
 
-def tabm(features: Tensors, schema: Schema, settings: TableSettings, policy: str) -> Any:
+def tabm(features: Tensors, plan: Plan) -> Any:
     """TabM-mini (Gorishniy et al., arXiv 2410.24210).
 
     The members share one MLP. Each has only its own scales for the inputs, and its own head.
     """
-    size, members = settings.embedding_size, settings.members
-    parts = []
-    if "numbers" in features:
-        parts.append(
-            _embed_numbers(features["numbers"], encoding.by_array(schema)["numbers"], settings)
-        )
+    schema, members = plan.schema, plan.settings.members
+    parts = [
+        _embed_numbers(features[name], plan.sample[name], plan.settings)
+        for name in ("numbers", "dates")
+        if name in features
+    ]
     if "missing" in features:
         parts.append(features["missing"])
     if "categories" in features:
-        parts.append(_embed_categories(features, schema, size))
+        parts.append(_embed_categories(features, schema, plan.settings.embedding_size))
     row = _joined(parts)
     widths = [int(np.prod(part.shape[2:])) for part in parts for _ in range(part.shape[1])]
 
-    adapter = layers.EinsumDense("bi,mi->bmi", (members, row.shape[1]), dtype=policy)
+    adapter = layers.EinsumDense("bi,mi->bmi", (members, row.shape[1]), dtype=plan.policy)
     views = adapter(row)
     # One draw for all of a column's embedding, so that each member weighs the columns differently.
     draws = keras.random.normal((members, len(widths)))
@@ -77,7 +91,13 @@ def tabm(features: Tensors, schema: Schema, settings: TableSettings, policy: str
     head = layers.EinsumDense(
         "bmi,mio->bmo", (members, output_size(schema)), bias_axes="o", kernel_initializer="zeros"
     )
-    return head(_hidden(views, settings, policy))
+    outputs = head(_hidden(views, plan))
+    if plan.target:
+        return plan.target.link(outputs)
+    # Starting from the classes' shares, the first steps are not spent on learning how rare each is.
+    logs = np.log(encoding.class_counts(schema) + 1.0)
+    head.bias.assign(np.reshape(logs - logs.mean(), head.bias.shape))
+    return outputs
 
 
 BY_NAME = {"tabm": tabm, "mlp": mlp, "linear": linear}
@@ -105,7 +125,7 @@ def _own(features: Tensors, schema: Schema, path: str) -> Any:
 
 
 def _plain(features: Tensors) -> list[Any]:
-    return [features[name] for name in ("numbers", "missing") if name in features]
+    return [features[name] for name in ("numbers", "dates", "missing") if name in features]
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -113,48 +133,66 @@ def _joined(parts: list[Any]) -> Any:
     return ops.concatenate(flat, axis=1) if len(flat) > 1 else flat[0]
 
 
-def _hidden(values: Any, settings: TableSettings, policy: str) -> Any:
-    for width in settings.widths:
-        values = layers.Dense(width, "relu", dtype=policy)(values)
-        if settings.dropout:
-            values = layers.Dropout(settings.dropout, dtype=policy)(values)
+def _hidden(values: Any, plan: Plan) -> Any:
+    for width in plan.settings.widths:
+        values = layers.Dense(width, "relu", dtype=plan.policy)(values)
+        if plan.settings.dropout:
+            values = layers.Dropout(plan.settings.dropout, dtype=plan.policy)(values)
     return values
 
 
-def _embed_categories(features: Tensors, schema: Schema, size: int, shrink: bool = True) -> Any:
-    """One table for all the columns. It starts at 0, where an index that never trains stays."""
-    columns = encoding.by_array(schema)["categories"]
-    sizes = [1 + len(encoding.known_values(column)) for column in columns]
+def _embed_categories(
+    features: Tensors, schema: Schema, size: int, is_last_layer: bool = False
+) -> Any:
+    """One table for all the columns."""
+    sizes = encoding.category_sizes(schema)
+    rows = max(1, *(sum(column.counts) for column in encoding.by_array(schema)["categories"]))
     # A large vocabulary would memorize rows. Under this penalty, a value earns its effect by count.
-    rows = max(1, *(sum(column.counts) for column in columns))
-    penalty = keras.regularizers.L2(shrink * min(MAX_SHRINKAGE, sum(sizes) / 20) / rows)
-    starts = np.int32(np.cumsum(sizes) - sizes)
+    shrinkage = 0 if is_last_layer else min(MAX_SHRINKAGE, sizes.sum() / 20) / rows
     table = layers.Embedding(
-        sum(sizes), size, embeddings_initializer="zeros", embeddings_regularizer=penalty
+        int(sizes.sum()),
+        size,
+        embeddings_initializer="zeros",
+        embeddings_regularizer=keras.regularizers.L2(float(shrinkage)),
     )
-    # Keras would turn an addition into BiasAdd, which LiteRT lacks for integers.
-    return table(ops.subtract(features["categories"], -starts))
+    embedded = table(encoding.in_one_table(features["categories"], schema))
+    if not is_last_layer:
+        # From all zeros, no gradient would pass a ReLU. Unseen values may never train, so get 0.
+        start = np.array(keras.random.normal(table.embeddings.shape, stddev=CATEGORY_START))
+        start[np.cumsum(sizes) - sizes] = 0
+        table.embeddings.assign(start)
+    return embedded
 
 
-def _embed_numbers(numbers: Any, columns: list[Column], settings: TableSettings) -> Any:
-    """A piecewise-linear curve for each column, with a bend at each of its quantiles."""
-    shares = np.linspace(0, 1, settings.bins + 1)
-    raw = [np.quantile(c.quantiles or [0], shares) - encoding.origin(c) for c in columns]
-    edges = np.array(encoding.scaled(np.array(raw, np.float32).T, columns)).T
+def _bends(values: np.ndarray, pieces: int) -> np.ndarray:
+    """Quantiles in which no one value counts for more than a fifth of the rows.
+
+    Plain quantiles of a column that is nearly all zero would leave few pieces for the rest.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    shares = np.cumsum(np.minimum(counts, len(values) / 5))
+    return distinct[np.searchsorted(shares, np.linspace(0, shares[-1], pieces + 1))]
+
+
+def _embed_numbers(numbers: Any, sample: np.ndarray, settings: TableSettings) -> Any:
+    """A piecewise-linear curve for each column."""
+    columns = numbers.shape[1]
+    edges = np.array([_bends(values, settings.bins) for values in sample.T])
     gaps = np.diff(edges)
-    slopes = np.float32((gaps > 1e-6) / np.maximum(gaps, 1e-6))  # Tied quantiles make no piece.
+    # Tied quantiles make no piece. Not quite 0, since LiteRT fails on a product with all zeros.
+    slopes = np.float32(np.where(gaps > 1e-6, 1 / np.maximum(gaps, 1e-6), 1e-20))
 
     numbers = ops.expand_dims(numbers, 2)
     pieces = ops.clip(ops.multiply(ops.subtract(numbers, edges[:, :-1]), slopes), 0.0, 1.0)
     # The number itself goes on past the training range, where the pieces are level.
     inputs = ops.concatenate([numbers, pieces - 0.5], axis=2)
     size = settings.embedding_size
-    curves = layers.EinsumDense("bcp,cpe->bce", (len(columns), size), kernel_initializer="zeros")
+    curves = layers.EinsumDense("bcp,cpe->bce", (columns, size), kernel_initializer="zeros")
     embedded = curves(inputs)
     # Each curve starts as a straight line.
     curves.kernel.assign(
         np.pad(
-            keras.random.normal((len(columns), 1, size), stddev=size**-0.5),
+            keras.random.normal((columns, 1, size), stddev=size**-0.5),
             [(0, 0), (0, settings.bins), (0, 0)],
         )
     )

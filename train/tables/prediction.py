@@ -1,6 +1,6 @@
 """A table model's answers for files, as blocks of columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,10 @@ from train.runs.folder import ModelFolder
 from train.runs.task import Predictions
 from train.tables.model import Predictor
 
+MAX_PROBABILITIES = 20
+
+Answers = dict[str, pa.Array]
+
 
 class RowPredictor:
     def __init__(self, folder: ModelFolder[Schema]) -> None:
@@ -21,17 +25,25 @@ class RowPredictor:
 
     def predict(self, inputs: Sequence[str], options: ReadOptions) -> Predictions:
         """The input's own columns come first."""
-        schema = self._predictor.schema
-        stream = RowStream(inputs, schema, options)
-        added = ["prediction", *["confidence"] * bool(schema.class_names), "error"]
-        columns = header(stream.names, added)
+        predictor, classes = self._predictor, len(self._predictor.schema.class_names)
+        stream = RowStream(inputs, predictor.schema, options)
+        main, further = answers_of(predictor, np.zeros((0, classes) if classes else 0))
+        columns = header(stream.names, [*main, "error", "warning", *further])
 
-        def block(rows: Rows) -> pa.RecordBatch:
-            blank = pa.nulls(len(rows), pa.string())
-            own = [rows.cells.get(name, blank) for name in stream.names]
-            return pa.record_batch([*own, *_answers(self._predictor, rows)], columns)
+        def blocks() -> Iterator[pa.RecordBatch]:
+            warned = 0
+            for rows in stream:
+                blank = pa.nulls(len(rows), pa.string())
+                own = [rows.cells.get(name, blank) for name in stream.names]
+                warned += len(rows.warnings)
+                yield pa.record_batch([*own, *_added(predictor, rows)], columns)
+            if warned:
+                stream.remarks.append(
+                    f"Rows with a value that is new, or far outside the known range: {warned:,}. "
+                    "The `warning` column names it."
+                )
 
-        return Predictions(columns, map(block, stream), stream.paths, remarks=stream.remarks)
+        return Predictions(columns, blocks(), stream.paths, remarks=stream.remarks)
 
 
 def header(names: Sequence[str], added: Sequence[str]) -> list[str]:
@@ -43,16 +55,38 @@ def header(names: Sequence[str], added: Sequence[str]) -> list[str]:
     return [*(free(name) if name in added else name for name in names), *added]
 
 
-def _answers(predictor: Predictor, rows: Rows) -> list[pa.Array]:
+def answers_of(predictor: Predictor, outputs: np.ndarray) -> tuple[Answers, Answers]:
+    """The columns that come before `error`, and those that come after `warning`."""
     if names := predictor.schema.class_names:
-        # A block at a time, as there may be thousands of classes.
-        blocks = predictor.output_blocks(predictor.arrays(rows.values))
-        tops = [(logits.argmax(1), special.softmax(logits, 1).max(1)) for logits in blocks]
-        guesses, confidence = map(np.concatenate, zip(*tops, strict=True))
-        answers = [pa.array(names).take(guesses), pa.array(confidence)]
+        shares = special.softmax(outputs, 1)
+        main = {"prediction": pa.array(names).take(shares.argmax(1)), "confidence": shares.max(1)}
+        each = zip(names, shares.T, strict=True) if len(names) <= MAX_PROBABILITIES else ()
+        further = {f"probability_{name}": own for name, own in each}
     else:
-        answers = [pa.array(predictor(rows.values))]
-    reasons = np.full(len(rows), None, object)
-    reasons[list(rows.errors)] = list(rows.errors.values())
-    errors = pa.array(reasons, pa.string())
-    return [*(pc.if_else(errors.is_null(), values, None) for values in answers), errors]
+        main = {"prediction": outputs}
+        ends = predictor.intervals(outputs) if predictor.intervals else ()
+        further = {
+            name: x.astype(outputs.dtype) for name, x in zip(("low", "high"), ends, strict=False)
+        }
+    return {k: pa.array(x) for k, x in main.items()}, {k: pa.array(x) for k, x in further.items()}
+
+
+def _added(predictor: Predictor, rows: Rows) -> list[pa.Array]:
+    # A block at a time, as there may be thousands of classes.
+    blocks = [
+        answers_of(predictor, x) for x in predictor.output_blocks(predictor.arrays(rows.values))
+    ]
+    errors, warnings = (_by_row(texts, len(rows)) for texts in (rows.errors, rows.warnings))
+
+    def joined(parts: Sequence[Answers]) -> list[pa.Array]:
+        whole = (pa.concat_arrays([part[name] for part in parts]) for name in parts[0])
+        return [pc.if_else(errors.is_null(), values, None) for values in whole]
+
+    main, further = zip(*blocks, strict=True)
+    return [*joined(main), errors, warnings, *joined(further)]
+
+
+def _by_row(texts: dict[int, str], count: int) -> pa.Array:
+    cells = np.full(count, None, object)
+    cells[list(texts)] = list(texts.values())
+    return pa.array(cells, pa.string())

@@ -6,91 +6,105 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from beam_jobs.tables.schema import Schema
 from train import report
 from train.report import charts
 from train.report.classes import by_class
 from train.runs.folder import ModelFolder
-from train.scoring.outcomes import Scores
-from train.tables import encoding
-from train.tables.model import Arrays, Predictor
+from train.scoring import classes
+from train.scoring.outcomes import Outcomes, Scores
+from train.scoring.ranking import Ranking
+from train.tables import importance
+from train.tables.model import Predictor
+from train.tables.rows import Rows
 
 SAMPLE_ROWS = 2000
-# Importance runs the model once for each column, so a wide table gets a smaller sample.
-IMPORTANCE_CELLS = 50_000
-MIN_IMPORTANCE_ROWS = 100
+THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 class Results(NamedTuple):
-    outputs: np.ndarray
-    targets: np.ndarray
-    sample: Arrays  # At most SAMPLE_ROWS rows, in random order.
-    sample_targets: np.ndarray
+    outcomes: Outcomes
+    sample: Rows  # At most SAMPLE_ROWS rows that the model did not train on, in random order.
 
 
 def render(
     folder: ModelFolder, predictor: Predictor, scores: Mapping[str, Scores], results: Results
 ) -> str:
-    schema, classes = predictor.schema, None
-    if schema.task == "classification":
-        classes = by_class(schema.class_names, results.targets, results.outputs.argmax(1))
-        pictures = _reliability(results)
+    schema, outcomes = predictor.schema, results.outcomes
+    values: dict[str, Any] = {}
+    if schema.class_names:
+        values["classes"] = by_class(
+            schema.class_names, outcomes.targets, outcomes.outputs.argmax(1)
+        )
+        pictures = _reliability(outcomes)
     else:
-        pictures = _errors(results, predictor.outputs(results.sample))
-    rows = importance_rows(schema)
+        pictures = _errors(outcomes)
+    if len(schema.class_names) == 2 and (ranking := classes.positive_ranking(outcomes)).has_both:
+        pictures |= _curves(ranking)
+        values["positive"] = schema.class_names[classes.positive_class(outcomes)]
+        values["thresholds"] = _thresholds(ranking)
     return report.render(
         __package__,
         "report.html",
         folder,
         scores,
         schema=schema,
-        classes=classes,
+        tree_share=predictor.tree_share,
         fit=pictures,
-        importance=importance(predictor, results, rows),
-        importance_rows=min(rows, len(results.sample_targets)),
+        importance=importance.importance(predictor, results.sample),
+        importance_rows=importance.rows_used(predictor, results.sample),
+        **{"thresholds": ()} | values,
     )
 
 
-def importance_rows(schema: Schema) -> int:
-    return max(MIN_IMPORTANCE_ROWS, IMPORTANCE_CELLS // len(schema.features))
+def _curves(ranking: Ranking) -> dict[str, str]:
+    pictures: dict[str, str] = {}
+    shown = np.unique(np.linspace(0, len(ranking.hits) - 1, charts.MAX_POINTS, dtype=int))
+    recall, rate = ranking.recall[shown], ranking.false_alarm_rate[shown]
+    with charts.chart(pictures, "ROC curve") as axes:
+        axes.axline((0, 0), slope=1, color="grey", linewidth=1)
+        axes.plot([0, *rate], [0, *recall], color=charts.TEST, clip_on=False)
+        axes.set(xlabel="false alarm rate", ylabel="recall", xlim=(0, 1), ylim=(0, 1))
+    with charts.chart(pictures, "Precision by recall") as axes:
+        axes.axhline(ranking.precision[-1], color="grey", linewidth=1)
+        axes.step(recall, ranking.precision[shown], color=charts.TEST, clip_on=False)
+        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1))
+    return pictures
 
 
-def importance(predictor: Predictor, results: Results, rows: int) -> list[tuple[str, float]]:
-    """How much the RMSE, or the loss for classes, rises when a column is shuffled. Most first."""
-    schema, targets = predictor.schema, results.sample_targets[:rows]
-    sample = {name: values[:rows] for name, values in results.sample.items()}
-
-    def error(arrays: Arrays) -> float:
-        outputs = np.float64(predictor.outputs(arrays))
-        if schema.task == "regression":
-            return float(np.sqrt(np.mean((outputs - targets) ** 2)))
-        return float(-special.log_softmax(outputs, 1)[np.arange(len(targets)), targets].mean())
-
-    rises, plain = {}, error(sample)
-    for kind, columns in encoding.by_array(schema).items():
-        for place, column in enumerate(columns):
-            shuffled = sample[kind].copy()
-            shuffled[:, place] = np.roll(shuffled[:, place], 1)  # The order is already random.
-            rises[column.name] = error(sample | {kind: shuffled}) - plain
-    return sorted(rises.items(), key=lambda item: -item[1])
+def _thresholds(ranking: Ranking) -> list[dict[str, float]]:
+    """A row for each threshold that flags anything."""
+    counts = np.searchsorted(-ranking.thresholds, -special.logit(THRESHOLDS), "right")
+    return [
+        {
+            "probability": threshold,
+            "flagged": int(ranking.hits[count - 1] + ranking.false_alarms[count - 1]),
+            "precision": ranking.precision[count - 1],
+            "recall": ranking.recall[count - 1],
+            "false_alarm_rate": ranking.false_alarm_rate[count - 1],
+        }
+        for threshold, count in zip(THRESHOLDS, counts, strict=True)
+        if count
+    ]
 
 
-def _errors(results: Results, sample_outputs: np.ndarray) -> dict[str, str]:
-    actual, pictures = results.sample_targets.astype(float), dict[str, str]()
+def _errors(outcomes: Outcomes) -> dict[str, str]:
+    shown = np.random.default_rng(0).permutation(len(outcomes.targets))[:SAMPLE_ROWS]
+    predicted = outcomes.outputs[shown]
+    actual, pictures = outcomes.targets[shown].astype(float), dict[str, str]()
     alpha = 0.7 if len(actual) < 300 else 0.3
     dots: dict[str, Any] = {"color": charts.TEST, "alpha": alpha, "markersize": 4}
     with charts.chart(pictures, "Predicted against actual") as axes:
-        axes.plot(actual, sample_outputs, ".", markeredgewidth=0, **dots)
+        axes.plot(actual, predicted, ".", markeredgewidth=0, **dots)
         axes.axline((actual[0], actual[0]), slope=1, color="grey", linewidth=1)
         axes.set(xlabel="actual", ylabel="predicted")
         axes.locator_params("x", nbins=5)
     with charts.chart(pictures, "Residuals by prediction") as axes:
-        axes.plot(sample_outputs, actual - sample_outputs, ".", markeredgewidth=0, **dots)
+        axes.plot(predicted, actual - predicted, ".", markeredgewidth=0, **dots)
         axes.axhline(0, color="grey", linewidth=1)
         axes.set(xlabel="predicted", ylabel="actual minus predicted")
         axes.locator_params("x", nbins=5)
     with charts.chart(pictures, "Residuals") as axes:
-        residuals = np.float64(results.targets) - results.outputs
+        residuals = np.float64(outcomes.targets) - outcomes.outputs
         reach = float(np.quantile(np.abs(residuals), 0.99, method="higher")) or 1.0
         counts, edges = np.histogram(residuals.clip(-reach, reach), 41, (-reach, reach))
         axes.stairs(counts, edges, fill=True, color=charts.TEST)
@@ -99,9 +113,9 @@ def _errors(results: Results, sample_outputs: np.ndarray) -> dict[str, str]:
     return pictures
 
 
-def _reliability(results: Results) -> dict[str, str]:
-    confidence = special.softmax(results.outputs, 1).max(1)
-    right = results.outputs.argmax(1) == results.targets
+def _reliability(outcomes: Outcomes) -> dict[str, str]:
+    confidence = special.softmax(outcomes.outputs, 1).max(1)
+    right = outcomes.outputs.argmax(1) == outcomes.targets
     groups = np.array_split(np.argsort(confidence), np.clip(len(right) // 30, 1, 10))
     pictures: dict[str, str] = {}
     with charts.chart(pictures, "Accuracy by confidence") as axes:

@@ -17,6 +17,10 @@ EPOCH_RANGE = (2, 40)
 LEARNING_RATES = {"tabm": 6e-3, "mlp": 4e-3, "linear": 3e-2}
 # The first layer's cost grows with this, so a wide table gets narrower embeddings.
 EMBEDDED_WIDTH = 384
+# Under this many training rows, a tenth of the table is too little to score on.
+SMALL_TABLE = 2500
+# Each class needs a tree in each round, and prediction runs them all.
+MAX_ROUNDS, MAX_TREES, MIN_ROUNDS = 800, 3000, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +31,10 @@ class TableSettings(Settings):
         "tabm", "TabM is an ensemble of MLPs that share weights.", choices=("tabm", "mlp", "linear")
     )
     hidden: str = setting("128,128,128", "TabM and MLP: the widths of the hidden layers.")
-    members: int = setting(16, "TabM: the size of the ensemble.", low=1)
+    members: int = setting(None, "TabM: the size of the ensemble, in each fold.", low=1)
+    trees: int = setting(None, "The most rounds of boosted trees to blend in. 0 for none.")
+    cross_validate: bool = setting(None, "Trains five folds. By default, for a small table.")
+    refit: bool = setting(False, "Once scored, trains the saved model again on every row.")
     bins: int = setting(
         None, "TabM: pieces in a number's embedding.", low=1, high=QUANTILE_COUNT - 1
     )
@@ -39,6 +46,10 @@ class TableSettings(Settings):
         if not parts or not all(part.isdecimal() and int(part) for part in parts):
             raise UserError(f"--hidden takes widths such as 256,256, not {self.hidden!r}.")
         return [int(part) for part in parts]
+
+    @property
+    def is_default_model(self) -> bool:
+        return self.model == "tabm" and not (self.model_builder or self.loss)
 
     def suited_to(self, dataset: Dataset[Schema]) -> Self:
         schema, rows = dataset.schema, dataset.count("train")
@@ -53,7 +64,16 @@ class TableSettings(Settings):
                 f"--class_weights and --label_smoothing are for classes, and {schema.target} is "
                 "a number. If it stands for classes, ingest with --task=classification."
             )
+        # A dataset of format version 1 does not say whose its splits are.
+        is_ours = bool(schema.split.sentence) and schema.split.by != "own"
+        folded = (
+            is_ours and rows < SMALL_TABLE if self.cross_validate is None else self.cross_validate
+        )
+        rounds = min(MAX_ROUNDS, MAX_TREES // max(1, len(schema.class_names)))
         suited = {
+            "cross_validate": folded,
+            "members": 4 if folded else 8,
+            "trees": rounds if self.is_default_model and rounds >= MIN_ROUNDS else 0,
             "epochs": within(WANTED_EXAMPLES / rows, *EPOCH_RANGE),
             "batch_size": 2 ** within(math.log2(rows) / 2, 4, 9),
             "learning_rate": LEARNING_RATES[self.model],

@@ -11,11 +11,12 @@ from beam_jobs.tables.schema import Schema
 from beam_jobs.tables.sources import database
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
-from train.runs.task import Predictor, Scored, Task, TrainedOn, Training
+from train.runs.task import Predictor, Scored, Task, Trainable, TrainedOn, Training
 from train.tables.settings import TableSettings
 
 if TYPE_CHECKING:
     from beam_jobs.ingest import Job
+    from train.tables.training import TableTraining
 
 _ENDINGS = r"(\.(csv|tsv|txt|parquet|jsonl|xlsx?|db|sqlite3?|gz|bz2|xz|zst|zip))+$"
 
@@ -53,6 +54,9 @@ class TableTask(Task[Schema]):
         from train.tables.training import TableTraining
 
         return TableTraining(dataset, settings)
+
+    def refitting(self, training: "TableTraining") -> Trainable | None:
+        return training.refitting()
 
     def predictor(self, folder: ModelFolder[Schema]) -> Predictor:
         from train.tables.prediction import RowPredictor
