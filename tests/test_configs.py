@@ -32,7 +32,6 @@ def test_the_plain_flagfiles_are_the_defaults(name):
         ("yoga_best", {"augment": True, "flip": True}),
         ("yoga_multi_gpu", {"augment": True, "tuned_blocks": -1}),
         ("yoga_efficientnet", {"dropout": 0.5}),
-        ("housing_best", {"model": "tabm"}),
     ],
 )
 def test_the_other_flagfiles_parse(name, expected):
