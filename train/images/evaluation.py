@@ -56,6 +56,7 @@ def score_run(
     findings = {
         "recrops": {split: list(own.items()) for split, own in recrops.items()},
         "commonest": commonest,
+        report.UNUSED: training.unused_settings,
     }
     return dataclasses.replace(scored, rows=lambda: [_block(rows)], findings=findings)
 

@@ -7,7 +7,7 @@ import keras
 from beam_jobs.common.errors import UserError
 from train.engine import devices, models
 from train.images import transformer
-from train.images.backbones import load_layers
+from train.images.backbones.load import load_layers
 from train.images.familiarity import Familiarity
 from train.images.settings import PhotoSettings
 from train.runs.folder import ModelFolder

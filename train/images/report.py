@@ -17,6 +17,7 @@ from train.report.classes import by_class
 from train.runs.folder import ModelFolder
 from train.scoring.outcomes import Scores
 
+UNUSED = "unused_settings"  # Its key in the record's findings.
 _SHOWN = 24
 _THUMBNAIL = 160
 
@@ -29,6 +30,7 @@ class Training:
     doubts: Sequence[Doubt]
     batch_pixels: np.ndarray
     batch_labels: np.ndarray
+    unused_settings: list[str]
 
     @property
     def split(self) -> Split:
@@ -54,11 +56,13 @@ def render(
             pairs += list(zip(*sides, strict=True))
         jpegs = map(as_jpeg, map(Image.fromarray, training.batch_pixels))
         batch = list(zip(jpegs, np.take(names, training.batch_labels), strict=True))
+    unused = training.unused_settings if training else folder.trained().findings.get(UNUSED, ())
     return report.render(
         __package__,
         "report.html",
         folder,
         scores,
+        unused,
         classes=by_class(names, fresh.labels, fresh.guesses),
         coverage=_coverage(fresh),
         mistakes=_mistakes(headline, names),

@@ -8,12 +8,14 @@ from typing import Self
 
 from beam_jobs.common.settings import setting
 from beam_jobs.images.schema import PhotoSchema
+from train.images.backbones import presets
 from train.runs.datasets import Dataset
 from train.runs.settings import Settings, within
 
 # Each class needs enough steps, so a small dataset takes many epochs and a large one few.
 EXAMPLES_A_CLASS = 115
 FEWEST_EXAMPLES = 1600
+IMAGE_SIZE = 168
 EPOCH_RANGE = (2, 12)
 STEPS_AN_EPOCH = 400
 FEWEST_NORMALIZED = 4  # BatchNorm over fewer photos than this wipes out what tells them apart.
@@ -32,13 +34,21 @@ class PhotoSettings(Settings):
     dropout: float = setting(0.2)
     label_smoothing: float = setting(0.1)
     backbone: str = setting(
-        "hf://facebook/dinov2-small", "A keras-hub DINOv2 or EfficientNet: a hub name or a folder."
+        "hf://facebook/dinov2-small", "An image backbone that keras-hub reads: a name or a folder."
     )
-
-    image_size: int = setting(168, "The side of the square that the model sees.", low=8, high=2048)
+    backbone_revision: str = setting(
+        "", "A Hugging Face commit, branch or tag. Default: the one downloaded, or else the latest."
+    )
+    image_size: int = setting(
+        None,
+        f"The side of the square that the model sees. Default: {IMAGE_SIZE}, or the one size that "
+        "the backbone was made for.",
+        low=8,
+        high=2048,
+    )
     tuned_blocks: int = setting(3, "How many last blocks train. 0 is none, -1 all.", low=-1)
     token_share: float = setting(
-        0.33, "DINOv2: the share of patches that tuned blocks see in training.", low=0.01, high=1
+        0.33, "DINOv2, ViT: the share of patches that tuned blocks train on.", low=0.01, high=1
     )
     head_boost: float = setting(20.0, "How many times faster than the backbone the head learns.")
     augment: bool = setting(False, "Changes each photo anew each epoch, so nothing is cached.")
@@ -51,15 +61,26 @@ class PhotoSettings(Settings):
         # Few photos are learnt best in many small steps. With many, larger ones are quicker.
         suited_batch = 2 ** within(math.log2(photos / STEPS_AN_EPOCH), 3, 5)
         batch_size = self.batch_size or max(suited_batch, FEWEST_NORMALIZED * self.accumulate)
-        folder = Path(self.backbone).expanduser()
-        backbone = str(folder.resolve()) if folder.is_dir() else self.backbone
-        return dataclasses.replace(self, backbone=backbone)._filled(
+        named, fixed_size = self, None
+        if not self.model_builder:
+            preset = presets.find(self.backbone, self.backbone_revision)
+            named = dataclasses.replace(
+                self, backbone=preset.name, backbone_revision=preset.revision
+            )
+            fixed_size = preset.fixed_size()
+        return named._filled(
             {
+                "image_size": fixed_size or IMAGE_SIZE,
                 "epochs": within(wanted / photos, *EPOCH_RANGE),
                 "batch_size": batch_size,
                 "learning_rate": round(1e-4 * math.sqrt(batch_size / 8), 6),
             }
         )
+
+    def unused(self) -> set[str]:
+        of_backbone = {"backbone", "backbone_revision", "tuned_blocks", "head_boost", "dropout"}
+        unused = super().unused() | (of_backbone if self.model_builder else set())
+        return unused if self.augment else unused | {"flip"}
 
     def outside_files(self) -> str:
         digest = hashlib.sha256()

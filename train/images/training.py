@@ -20,6 +20,7 @@ from train.images.model import build_parts
 from train.images.recrops import find_recrops
 from train.images.settings import FEWEST_NORMALIZED, PhotoSettings
 from train.images.splits import open_splits
+from train.images.transformer import TokenDropout
 from train.images.viewed import Viewed
 from train.runs import classifiers
 from train.runs.datasets import Dataset
@@ -121,7 +122,7 @@ class PhotoTraining:
         folder.write(LABELS_TO_CHECK, label_check.as_csv(doubts))
         if doubts:
             print(f"Labels worth checking: {len(doubts):,}, in {folder.path / LABELS_TO_CHECK}")
-        seen = report.Training(self._splits, doubts, *self._sample_batch())
+        seen = report.Training(self._splits, doubts, *self._sample_batch(), self._unused())
         return evaluation.score_run(folder, held_out, recrops, seen)
 
     def _stages(self) -> keras.Model:
@@ -130,6 +131,14 @@ class PhotoTraining:
         for part in self._body:
             stages.append(part(stages[-1]))
         return keras.Model(stages[0], stages[-2:] if self._parts.trunk else stages[-1])
+
+    def _unused(self) -> list[str]:
+        unused = self._settings.unused()
+        if not any(isinstance(layer, TokenDropout) for layer in models.layers(self._parts.tuned)):
+            unused.add("token_share")
+        if self._strategy.num_replicas_in_sync == 1:
+            unused.add("sync_batch_norm")
+        return sorted(unused)
 
     def _sample_batch(self) -> tuple[np.ndarray, np.ndarray]:
         """Training photos as the model sees them."""

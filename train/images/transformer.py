@@ -1,4 +1,4 @@
-"""DINOv2 in few, large operations, which oneDNN and XLA fuse. Weights come from keras-hub."""
+"""DINOv2 and ViT in few, large operations, which oneDNN and XLA fuse."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """What the reports of photo and table models share. Their templates extend "model.html"."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from beam_jobs.common import page
@@ -11,9 +11,17 @@ from train.scoring.outcomes import Scores
 
 
 def render(
-    package: str, template: str, folder: ModelFolder, scores: Mapping[str, Scores], **values: Any
+    package: str,
+    template: str,
+    folder: ModelFolder,
+    scores: Mapping[str, Scores],
+    unused: Collection[str] = (),
+    **values: Any,
 ) -> str:
-    """The last of `scores` is the headline. For a classifier, pass `classes=by_class(...)`."""
+    """The last of `scores` is the headline. For a classifier, pass `classes=by_class(...)`.
+
+    `unused` names the settings that had no effect on the run.
+    """
     record = folder.record()
     assert record is not None
     last = list(scores.values())[-1]
@@ -25,7 +33,7 @@ def render(
         measure=summary.headline(last),
         interval=summary.show_interval(last),
         cautions=summary.cautions(last),
-        settings=record.settings,
+        settings={name: value for name, value in record.settings.items() if name not in unused},
         kept_epoch=record.kept_epoch,
         curves=charts.training_curves(folder.read(HISTORY)) if folder.has(HISTORY) else {},
         **{"classes": None} | values,

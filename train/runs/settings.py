@@ -61,6 +61,11 @@ class Settings:
         unset = {name: value for name, value in suited.items() if getattr(self, name) is None}
         return dataclasses.replace(self, **unset)
 
+    def unused(self) -> set[str]:
+        """The settings that the others leave without effect. A report does not list them."""
+        idle = {"weight_decay": self.optimizer == "adam", "label_smoothing": bool(self.loss)}
+        return {name for name, is_idle in idle.items() if is_idle}
+
     def outside_files(self) -> str:
         """A digest of any files that the settings name, so that a change to them is noticed."""
         return ""

@@ -1,0 +1,1 @@
+"""Pretrained backbones. Only `presets` may be imported before TensorFlow is."""
