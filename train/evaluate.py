@@ -7,8 +7,9 @@ from absl import flags
 
 from beam_jobs.common import command, settings
 from beam_jobs.dataset.splits import SPLITS
-from train.flags import define_model, open_model, refuse_arguments
+from train.flags import define_model, define_reading, open_model, refuse_arguments
 from train.model import READ_OPTIONS
+from train.tasks import TASKS
 
 _INPUT = flags.DEFINE_string("input", None, "Labelled photos or rows, in any form that ingests.")
 _SPLIT = flags.DEFINE_enum("split", "test", SPLITS, "What to score when there is no --input.")
@@ -17,7 +18,7 @@ _OUTPUT = flags.DEFINE_string(
     "output", None, "A folder for what is written. Default: MODEL_DIR/evaluation."
 )
 define_model()
-settings.define_flags(*READ_OPTIONS)
+define_reading(*(task.evaluate_options for task in TASKS.values()))
 
 
 def main(arguments: list[str]) -> None:

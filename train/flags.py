@@ -28,6 +28,13 @@ def define_model() -> None:
     flags.DEFINE_list("imports", [], "Modules that register Keras layers of your own.", **place)
 
 
+def define_reading(*classes: type) -> None:
+    """The flags that say how to read new data."""
+    settings.define_flags(*classes)
+    text = "Tables: not needed, but allowed if it is the model's own."
+    flags.DEFINE_string("target", None, text, module_name=sys.argv[0])
+
+
 def open_model() -> Model:
     return load(flags.FLAGS.model_dir, flags.FLAGS.imports)
 

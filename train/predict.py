@@ -7,12 +7,13 @@ from absl import flags
 
 from beam_jobs.common import command, settings
 from beam_jobs.common.errors import UserError
-from train.flags import define_model, open_model
+from train.flags import define_model, define_reading, open_model
 from train.model import READ_OPTIONS
+from train.tasks import TASKS
 
 _OUTPUT = flags.DEFINE_string("output", "predictions.csv", "The CSV file to write.")
 define_model()
-settings.define_flags(*READ_OPTIONS)
+define_reading(*(task.predict_options for task in TASKS.values()))
 
 
 def main(inputs: list[str]) -> None:

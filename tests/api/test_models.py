@@ -106,13 +106,14 @@ def test_training_photos_and_their_copies_are_left_out(home, trained, tmp_path, 
     new = shutil.copytree(home / "drawings" / "tree", tmp_path / "new" / "tree")
     seen = [path for path in new.iterdir() if f"tree/{path.name}" not in held_out]
     ImageOps.mirror(Image.open(seen[0])).save(new / "mirrored.png")
+    shutil.copy(min(set(new.glob("*.jpg")) - set(seen)), new / "twice.jpg")
     shutil.copytree(home / "drawings" / "plank", tmp_path / "new" / "handstand")
     scores = model.evaluate(tmp_path / "new", output=tmp_path / "out")["input"]
     assert (scores["count"], scores["trained_on_left_out"]) == (20 - len(seen), len(seen) + 1)
     said = capsys.readouterr().out
     assert f"on a copy: {len(seen) + 1}." in said and "class: 20" in said and "handstand" in said
     written = tiny.rows(tmp_path / "out" / "predictions.csv")
-    assert len(written) == 41
+    assert len(written) == 42 and scores["duplicates_left_out"] == 1
     assert {row["path"] for row in written if row["label"]} <= held_out
 
 

@@ -31,6 +31,7 @@ from train.scoring.scores import score
 from train.scoring.summary import TRAINED_ON_UNKNOWN
 
 _UNKNOWN_CLASS = "the model does not know this class"
+_DUPLICATE = "it is a duplicate of another photo here"
 _TRAINED_ON = "the model trained on this photo, or on a copy of it"
 
 
@@ -82,6 +83,8 @@ def score_input(
     options: PhotoOptions | None = None,
     trained_on: TrainedOn | None = None,
 ) -> Scored:
+    if options and (options.labels or options.max_side != PhotoOptions.max_side):
+        raise UserError("A trained model has its own --labels and --max_side. Drop them.")
     record = folder.trained()
     names, max_side = record.schema.labels, record.schema.max_side
     found = find_photos(input, names, options)
@@ -107,7 +110,7 @@ def score_input(
         lambda numbers: {number: photos[number].read() for number in numbers},
     )
     commonest = record.findings.get("commonest", np.bincount(viewed.labels).argmax())
-    counts["notes"] = [*notes, *[TRAINED_ON_UNKNOWN] * (trained_on is None)]
+    counts["notes"] = [*found.notes, *notes, *[TRAINED_ON_UNKNOWN] * (trained_on is None)]
     scored = _score(folder, {"input": viewed}, {}, commonest, counts)
     answers = dict(zip(usable, _rows("input", viewed, names), strict=True))
     blank = dict.fromkeys(answers[usable[0]])
@@ -122,7 +125,7 @@ def score_input(
 def _choose(
     photos: Sequence[Photo], labels: np.ndarray, max_side: int, trained_on: TrainedOn | None
 ) -> tuple[dict[int, str], np.ndarray]:
-    """Photo -> why it is left out. Then for each photo a number that its copies share."""
+    """Photo -> why it is left out. Then for each photo the number of its group."""
 
     def look(number: int) -> np.ndarray | str:
         if labels[number] < 0:
@@ -138,8 +141,12 @@ def _choose(
     related = np.zeros(len(photos), int)
     if read := [number for number in seen if number not in reasons]:
         sketches = np.concatenate([seen[number] for number in read])
-        related[read], is_trained = identity.relate(sketches, labels[read], trained_on)
-        reasons |= dict.fromkeys(np.compress(is_trained, read).tolist(), _TRAINED_ON)
+        own = [photos[number] for number in read]
+        is_repeat, related[read] = identity.relate(own, sketches, labels[read])
+        reasons |= dict.fromkeys(np.compress(is_repeat, read).tolist(), _DUPLICATE)
+        if trained_on:
+            is_trained = identity.find_trained(sketches, labels[read], trained_on)
+            reasons |= dict.fromkeys(np.compress(is_trained, read).tolist(), _TRAINED_ON)
     return reasons, related
 
 
@@ -147,16 +154,18 @@ def _account(
     photos: Sequence[Photo], reasons: Mapping[int, str], unusable: list[str], names: Sequence[str]
 ) -> tuple[Scores, list[str]]:
     """How many photos are left out, as scores and as sentences."""
-    trained = list(reasons.values()).count(_TRAINED_ON)
+    trained, repeats = map(list(reasons.values()).count, (_TRAINED_ON, _DUPLICATE))
     unknown = [photos[number].label for number, why in reasons.items() if why == _UNKNOWN_CLASS]
     unreadable = unusable + [
         f"{photos[number].path}: {why}"
         for number, why in reasons.items()
-        if why not in (_TRAINED_ON, _UNKNOWN_CLASS)
+        if why not in (_TRAINED_ON, _DUPLICATE, _UNKNOWN_CLASS)
     ]
     notes = []
     if trained:
         notes.append(f"Left out because the model trained on them or on a copy: {trained:,}.")
+    if repeats:
+        notes.append(f"Left out as duplicates, since a photo is scored once: {repeats:,}.")
     if unknown:
         notes.append(
             f"Left out because the model does not know their class: {len(unknown):,}, of "
@@ -166,7 +175,12 @@ def _account(
         notes.append(
             "\n  ".join([f"Left out, as unreadable: {len(unreadable):,}.", *unreadable[:10]])
         )
-    counts = {"trained_on": trained, "unknown_class": len(unknown), "unreadable": len(unreadable)}
+    counts = {
+        "trained_on": trained,
+        "duplicates": repeats,
+        "unknown_class": len(unknown),
+        "unreadable": len(unreadable),
+    }
     return {f"{name}_left_out": count for name, count in counts.items()}, notes
 
 

@@ -1,6 +1,7 @@
 """Telling the photos that a model trained on, and their copies, from new ones."""
 
 import hashlib
+import posixpath
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.images.copies import sketch
 from beam_jobs.images.copies.in_memory import group_copies
+from beam_jobs.images.copies.neighbours import components, joining
 from beam_jobs.images.decode import decode
+from beam_jobs.images.discover import Photo
 from beam_jobs.images.schema import PhotoSchema
 from train.images.splits import open_splits
 from train.runs.datasets import Dataset
@@ -36,14 +39,25 @@ def identify(dataset: Dataset[PhotoSchema], splits: Sequence[str]) -> dict[str, 
     }
 
 
+def find_trained(sketches: np.ndarray, labels: np.ndarray, trained_on: TrainedOn) -> np.ndarray:
+    """For each new photo, whether the model trained on it or on a copy."""
+    both = np.concatenate([sketches, trained_on["sketches"]])
+    _, related = group_copies(both, _digests(both), np.concatenate([labels, trained_on["labels"]]))
+    return np.isin(related[: len(sketches)], related[len(sketches) :])
+
+
 def relate(
-    sketches: np.ndarray, labels: np.ndarray, trained_on: TrainedOn | None
+    photos: Sequence[Photo], sketches: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A number that the copies of each new photo share, and whether the model trained on one."""
-    count = len(sketches)
-    if trained_on:
-        sketches = np.concatenate([sketches, trained_on["sketches"]])
-        labels = np.concatenate([labels, trained_on["labels"]])
-    digests = hashes(own.tobytes() for own in sketches).astype(str).tolist()
-    related = group_copies(sketches, digests, labels)
-    return related[:count], np.isin(related[:count], related[count:])
+    """For each new photo, whether it repeats an earlier one, and a number for its group."""
+    folders = [posixpath.dirname(photo.path) for photo in photos]
+    duplicates, related = group_copies(sketches, _digests(sketches), labels, folders)
+    # A list's column of groups says what belongs together. A subfolder need not.
+    names = np.array([photo.group if photo.line else "" for photo in photos])
+    named = joining(names)
+    groups = components(len(photos), joining(related), named[names[named[:, 0]] != ""])
+    return duplicates != np.arange(len(photos)), groups
+
+
+def _digests(sketches: np.ndarray) -> list[str]:
+    return [f"{number:016x}" for number in hashes(own.tobytes() for own in sketches)]

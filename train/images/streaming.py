@@ -48,6 +48,9 @@ def classifier(model: keras.Model, max_side: int) -> Callable[[Iterable[Read]], 
     def classify(reads: Iterable[Read]) -> Iterator[Result]:
         rest = iter(reads)
         batches = iter(lambda: list(itertools.islice(rest, inputs.SCORING_BATCH)), [])
-        return itertools.chain.from_iterable(ordered_map(run, batches, threads, lasting=True))
+        if len(first := next(batches, [])) < inputs.SCORING_BATCH:
+            return iter(run(first))  # For one photo, another thread only adds a wait.
+        results = ordered_map(run, itertools.chain([first], batches), threads, lasting=True)
+        return itertools.chain.from_iterable(results)
 
     return classify

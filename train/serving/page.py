@@ -29,7 +29,7 @@ def render(model: Model, max_megabytes: int) -> str:
 
 def _field(column: Column) -> dict[str, Any]:
     """It starts with a usual value, so that a user need only change what they care about."""
-    field = {"name": column.name, "value": "", "range": "", "choices": []}
+    field = {"name": column.name, "value": "", "range": "", "choices": [], "kind": column.kind}
     if column.kind == "category" or not column.quantiles:
         usual = next(iter(column.vocabulary), "")
         return field | {"value": usual, "choices": sorted(column.vocabulary[:MAX_CHOICES])}

@@ -54,6 +54,8 @@ def _as_column(cells: Any) -> pa.Array:
     if isinstance(cells.dtype, pd.CategoricalDtype | pd.PeriodDtype | pd.IntervalDtype):
         cells = cells.astype(object)
     if pd.api.types.is_object_dtype(cells.dtype) or isinstance(cells.dtype, pd.SparseDtype):
+        if pd.api.types.infer_dtype(cells) == "mixed-integer-float":  # As text, 1.234 is unclear.
+            return pa.array(pd.to_numeric(cells), from_pandas=True)
         return from_values(
             [None if gap else x for x, gap in zip(cells, pd.isna(cells), strict=True)]
         )

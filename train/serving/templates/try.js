@@ -59,10 +59,16 @@ function describeRow(row) {
   return { guess: row.prediction, problem, chances: chances.length ? chances : [[row.prediction, row.confidence]] };
 }
 
+// As text, 1.234 would be read with the decimal mark of the training files.
+function cell({ value, dataset }) {
+  const isFraction = dataset.kind === "number" && value.includes(".") && Number.isFinite(Number(value));
+  return isFraction ? Number(value) : value;
+}
+
 function setUpRow(form) {
   form.onsubmit = async (event) => {
     event.preventDefault();
-    const cells = [...form.querySelectorAll("input")].map((input) => [input.dataset.column, input.value]);
+    const cells = [...form.querySelectorAll("input")].map((input) => [input.dataset.column, cell(input)]);
     await ask(new Blob([JSON.stringify([Object.fromEntries(cells)])], { type: "application/json" }), describeRow);
     get("answer").scrollIntoView({ block: "nearest" });
   };
