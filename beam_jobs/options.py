@@ -16,6 +16,7 @@ _SPLIT_BY = (
 
 _CLASS_CASE = "Classes that differ only by letter case: 'merge' them, or 'keep' them apart."
 _ENCODING = "The encoding of text with no byte-order mark, and of the names in a zip of photos."
+_MISSING = "The cells that count as missing, such as NA,-999. Empty: only empty cells."
 _CASE_RULES = ("auto", "merge", "keep")
 
 
@@ -32,9 +33,7 @@ class ReadOptions:
     date_order: str = setting(
         "", "Tables: what comes first in dates such as 03/04/05.", choices=("day", "month", "year")
     )
-    missing: tuple[str, ...] | None = setting(
-        None, "Tables: the cells that count as missing, such as NA,-999. Empty: only empty cells."
-    )
+    missing: tuple[str, ...] | None = setting(None, _MISSING)
     query: str = setting("", "Tables: the SQL query, when the input is a database's URL.")
 
     def __post_init__(self) -> None:
@@ -86,6 +85,7 @@ class PhotoOptions:
     path_column: str = setting("", "Photos: the column of a list that names the files.")
     label_column: str = setting("", "Photos: the column of a list that holds the classes.")
     encoding: str = setting("utf-8", _ENCODING)
+    missing: tuple[str, ...] | None = setting(None, _MISSING)
 
     def __post_init__(self) -> None:
         ReadOptions(encoding=self.encoding)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from beam_jobs.common.errors import UserError
 
+MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 _WORD_LETTERS = 3  # In shorter names, such as A and a or Aa and aa, case often has a meaning.
 _SLIPS = 0.05  # Rarer spellings hold at most this share of the examples if they are slips,
 _DELIBERATE = 0.2  # and at least this share if they are meant.
@@ -72,6 +73,22 @@ def merge_cases(
         return {}, [f"Kept apart as classes: {shown}. To merge them, pass --class_case=merge."]
     note = f"Merged into one class: {shown}. To keep them apart, pass --class_case=keep."
     return {name: group[0] for group in groups for name in group[1:]}, [note]
+
+
+def check_na(
+    column: str, count: int, others: int, names: Iterable[str], means_missing: bool = False
+) -> None:
+    """NA is how R writes a missing value, but also North America, Namibia and sodium.
+
+    Asks for --missing if `count` labels of NA, beside `others` with these `names`, may be a class.
+    """
+    looks_like_one = any(re.fullmatch("[A-Z]{2}", name) for name in names)
+    is_common = count > 0.2 * (count + others)
+    if count and (looks_like_one or (is_common and not means_missing)):
+        raise UserError(
+            f"The target {column!r} is NA in {count:,} rows. Is NA a class? If so, pass "
+            "--missing= so that only empty cells are missing. If not, pass --missing=NA."
+        )
 
 
 def _is_retyped_word(spellings: Sequence[str]) -> bool:

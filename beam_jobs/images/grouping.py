@@ -22,7 +22,7 @@ SETS_SHOWN = 12
 _PHOTOS_SHOWN = 4
 _SAMPLES = 8
 _MANY_COPIES = 10
-_SKETCHES_AT_ONCE = 2048
+_SKETCHES_AT_ONCE = 512
 
 
 class Example(NamedTuple):
@@ -121,9 +121,8 @@ class Link(NamedTuple):
 
 
 def group_class(
-    keyed: tuple[Part, Iterable[Sketched | Earlier]], cells: Cells, bursts: bool
+    part: Part, pieces: Iterable[Sketched | Earlier], cells: Cells, bursts: bool
 ) -> tuple[Grouped, Summary, list[tuple[int, Piece]]]:
-    part, pieces = keyed
     photos, repeats, sketches, history = _in_order(pieces)
     sets = find_sets(
         sketches,
@@ -139,8 +138,8 @@ def group_class(
     return grouped, _summary(grouped, units), list(_pieces(grouped, units, sketches, cells))
 
 
-def link_cell(keyed: tuple[int, Iterable[Piece]]) -> list[Link]:
-    members, sketches, leeway = zip(*keyed[1], strict=True)
+def link_cell(pieces: Iterable[Piece]) -> list[Link]:
+    members, sketches, leeway = zip(*pieces, strict=True)
     found = [member for own in members for member in own]
     order = sorted(range(len(found)), key=lambda at: found[at].photo.key)
     found = [found[at] for at in order]

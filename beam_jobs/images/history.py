@@ -94,7 +94,7 @@ def asked(photos: Iterable[Shrunk], buckets: int) -> Iterable[tuple[int, Asked]]
     return pieces.items()
 
 
-def answer(_: int, pieces: Iterable[Remembered | Asked]) -> Iterable[tuple[Part, Earlier]]:
+def answer(pieces: Iterable[Remembered | Asked]) -> Iterable[tuple[Part, Earlier]]:
     splits: dict[tuple[bool, str], str] = {}
     questions = []
     for piece in pieces:

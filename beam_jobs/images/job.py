@@ -94,6 +94,7 @@ class PhotoJob(Job):
 
     def finish(self, results: Results, draft: Draft) -> Contents:
         from beam_jobs.images import report
+        from beam_jobs.images.records import Written
 
         survey, max_side = self._survey, self._options.max_side
         classes = [label for _, label in survey.counts]
@@ -102,7 +103,7 @@ class PhotoJob(Job):
         )
         _check_classes([label for label, stored in outcome.balance.items() if stored["train"]])
         labels = outcome.findings.labels
-        parts = [part.history for part in sorted(results.own["written"]) if part.history]
+        parts = [part.history for part in sorted(outcome.facts(Written)) if part.history]
         return Contents(
             PhotoSchema(labels, max_side, outcome.distinct, outcome.rule),
             {

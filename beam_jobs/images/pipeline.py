@@ -7,7 +7,9 @@ list -> shrink -> by class: duplicates and related photos -> by cell: duplicates
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+import pickle
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -22,9 +24,12 @@ from beam_jobs.images.grouping import group_class, link_cell
 from beam_jobs.images.placing import place_class
 from beam_jobs.images.plan import make_plan
 from beam_jobs.images.shrink import Sketched
-from beam_jobs.runtime.transforms import ParallelMap, Shuffle, Spread
+from beam_jobs.runtime.transforms import ParallelFlatMap, Shuffle, Spread
 
 _HISTORY_BUCKET = 25_000
+_PIECE = 2**20
+_ALL = 0  # The key of what goes to one worker.
+_RESULTS = ("rejected", "facts")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,82 +54,76 @@ class Settings:
 def expand(
     pipeline: beam.Pipeline, listing: Listing | None, settings: Settings
 ) -> dict[str, beam.PCollection]:
-    """A dry run has no `listing`."""
-    scratch = settings.scratch
-    start = pipeline | beam.Impulse()
-    listed = start | "List" >> _outputs(
-        _list, listing, scratch, tags="batches found rejected listed"
+    """A dry run has no `listing`. `facts` are what `report.Outcome` is made of."""
+    listed = (
+        pipeline
+        | beam.Impulse()
+        | "List"
+        >> beam.FlatMap(_list, listing, settings).with_outputs("found", *_RESULTS, main="batches")
     )
     shrunk = (
         listed.batches
         | "Spread batches" >> Spread()
-        | "Shrink" >> ParallelMap(shrink.shrink, scratch, settings.max_side)
-        | "Part pixels from sketches" >> _outputs(_shrunk, settings, tags="sketched jpegs rejected")
+        | "Shrink" >> ParallelFlatMap(_shrink, settings, tags=["sketched", "jpegs", "rejected"])
     )
-    grouped = shrunk.sketched | "Group" >> Group(settings)
-    placed = (
-        grouped["classes"]
-        | "Place" >> beam.Map(place_class, AsSingleton(grouped["plan"]), scratch)
-        | "Sort places" >> _outputs(_placed, settings, tags="records tallies rejected")
-    )
+    grouped = shrunk["sketched"] | "Group" >> Group(settings)
+    placed = grouped["classes"] | "Place" >> beam.FlatMap(
+        _place, AsSingleton(grouped["plan"]), settings
+    ).with_outputs(*_RESULTS, main="records")
     written = (
-        (shrunk.jpegs, placed.records)
+        (shrunk["jpegs"], placed.records)
         | "Join pixels and places" >> beam.Flatten()
         | "Shuffle by bucket" >> Shuffle()
-        | "Write" >> ParallelMap(records.write_bucket, settings.buckets, scratch)
-        | "Sort shards" >> _outputs(_written, tags="shards written")
+        | "Write" >> ParallelFlatMap(_write, settings, tags=["shards", "facts"])
     )
-    rejected = listed.rejected, shrunk.rejected, placed.rejected
+    rejected = listed.rejected, shrunk["rejected"], placed.rejected
+    facts = listed.facts, grouped["facts"], placed.facts, written["facts"]
     return {
         "found": listed.found,
-        "shards": written.shards,
+        "shards": written["shards"],
         "rejected": rejected | "Join rejects" >> beam.Flatten(),
-        "listed": listed.listed,
-        "findings": grouped["findings"],
-        "tallies": placed.tallies,
-        "written": written.written,
+        "facts": facts | "Join facts" >> beam.Flatten(),
     }
 
 
 class Group(beam.PTransform):
-    """From `Sketched`s to `classes`, the `plan` and its `findings`.
+    """From `Sketched`s by class to `classes`, the `plan`, and its findings as `facts`.
 
-    No step holds more sketches than one class of `LARGEST_PART`, or one cell.
+    No step holds more sketches than `LARGEST_PART` of one class, or one cell.
     """
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._settings = settings
 
-    def expand(self, sketched: beam.PCollection) -> dict[str, beam.PCollection]:
+    def expand(self, by_class: beam.PCollection) -> dict[str, beam.PCollection]:
         settings, cells = self._settings, Cells()
         if settings.photos > CELL:
-            sample = sketched | "Sample" >> beam.FlatMap(_sample) | beam.combiners.ToList()
-            cells = AsSingleton(sample | "Cut into cells" >> beam.Map(_fit_cells))
-        by_class = sketched | "Key by class" >> beam.FlatMap(_by_class)
+            sample = by_class | "Sample" >> beam.FlatMap(_sample) | "Join" >> beam.GroupByKey()
+            cells = AsSingleton(sample | "Cut into cells" >> beam.Map(_fit_cells), cells)
         if settings.history:
-            earlier = sketched | "Recall splits" >> _Recall(settings)
+            earlier = by_class | "Recall splits" >> _Recall(settings)
             by_class = (by_class, earlier) | "Join earlier splits" >> beam.Flatten()
         within = (
             by_class
             | "Shuffle by class" >> Shuffle()
-            | "Compare within" >> ParallelMap(group_class, cells, settings.bursts)
-            | "Sort sets" >> _outputs(_grouped, tags="pieces classes summaries")
+            | "Compare within"
+            >> ParallelFlatMap(_within, cells, settings, tags=["pieces", "classes", "summaries"])
         )
-        links = (
-            within.pieces
+        across = (
+            within["pieces"]
             | "Shuffle by cell" >> Shuffle()
-            | "Compare across" >> ParallelMap(link_cell)
+            | "Compare across" >> ParallelFlatMap(_across, tags=["links"])
         )
         planned = (
-            (within.summaries, links)
+            (within["summaries"], across["links"])
             | "Join summaries and links" >> beam.Flatten()
-            | "Gather" >> beam.combiners.ToList()
-            | "Plan" >> _outputs(_plan, settings, tags="plan findings")
+            | "Gather" >> beam.GroupByKey()
+            | "Plan" >> beam.FlatMap(_plan, settings).with_outputs("facts", main="plan")
         )
         # A shuffle keeps them on the disk of a local run, where a plain collection is in memory.
-        classes = within.classes | "Hold classes" >> Shuffle()
-        return {"classes": classes, "plan": planned.plan, "findings": planned.findings}
+        classes = within["classes"] | "Hold classes" >> Shuffle()
+        return {"classes": classes, "plan": planned.plan, "facts": planned.facts}
 
 
 class _Recall(beam.PTransform):
@@ -134,80 +133,90 @@ class _Recall(beam.PTransform):
         super().__init__()
         self._path, self._buckets = settings.history, settings.history_buckets
 
-    def expand(self, sketched: beam.PCollection) -> beam.PCollection:
+    def expand(self, by_class: beam.PCollection) -> beam.PCollection:
         path, buckets = self._path, self._buckets
-        asked = sketched | "Ask" >> beam.FlatMap(lambda own: history.asked(own.photos, buckets))
+        asked = by_class | "Ask" >> beam.FlatMap(lambda own: history.asked(own[1].photos, buckets))
         remembered = (
-            sketched.pipeline
+            by_class.pipeline
             | beam.Impulse()
             | "Read" >> beam.FlatMap(lambda _: history.remembered(path, buckets))
         )
-        return (asked, remembered) | beam.Flatten() | Shuffle() | beam.FlatMapTuple(history.answer)
+        joined = (asked, remembered) | beam.Flatten() | Shuffle()
+        return joined | "Answer" >> beam.FlatMap(lambda own: history.answer(own[1]))
 
 
-def _outputs(function: Any, *args: Any, tags: str) -> beam.PTransform:
-    """A FlatMap whose plain results go to the first of `tags`."""
-    main, *others = tags.split()
-    return beam.FlatMap(function, *args).with_outputs(*others, main=main)
-
-
-def _list(_: bytes, listing: Listing, scratch: str) -> Iterator[Any]:
-    for each in shrink.batches(listing, scratch):
+def _list(_: Any, listing: Any, settings: Any) -> Any:
+    for each in shrink.batches(listing, settings.scratch):
         if isinstance(each, shrink.Listed):
             yield TaggedOutput("found", each.items)
-            yield TaggedOutput("listed", each)
+            yield TaggedOutput("facts", each)
         else:
             yield each if isinstance(each, shrink.Batch) else TaggedOutput("rejected", each)
 
 
-def _shrunk(result: shrink.Result, settings: Settings) -> Iterator[Any]:
-    yield result.sketched
-    jpegs = zip((photo.key for photo in result.sketched.photos), result.jpegs, strict=True)
-    yield from (TaggedOutput("jpegs", own) for own in records.in_buckets(settings.buckets, jpegs))
-    yield from (TaggedOutput("rejected", part) for part in result.rejected)
-
-
-def _by_class(sketched: Sketched) -> Iterator[Any]:
+def _shrink(batch: shrink.Batch, settings: Settings) -> Iterator[Any]:
+    (photos, sketches), jpegs, rejected = shrink.shrink(batch, settings.scratch, settings.max_side)
     members = collections.defaultdict(list)
-    for at, photo in enumerate(sketched.photos):
+    for at, photo in enumerate(photos):
         members[photo.part].append(at)
     for part, own in members.items():
-        yield part, Sketched([sketched.photos[at] for at in own], sketched.sketches[own])
-
-
-def _sample(sketched: Sketched) -> Iterator[Any]:
-    for at, photo in enumerate(sketched.photos):
-        if Cells.is_sampled(photo.key):
-            yield photo.key, photo.digest, sketched.sketches[at].tobytes()
-
-
-def _fit_cells(sample: Iterable[tuple[bytes, str, bytes]]) -> Cells:
-    ordered = sorted(sample)
-    sketches = np.frombuffer(b"".join(content for *_, content in ordered), SKETCH)
-    return Cells.fit(sketches, [digest for _, digest, _ in ordered])
-
-
-def _grouped(result: Any) -> Iterator[Any]:
-    grouped, summary, pieces = result
-    yield from pieces
-    yield TaggedOutput("classes", (grouped.part, grouped))
-    yield TaggedOutput("summaries", summary)
-
-
-def _plan(found: list[Any], settings: Settings) -> Iterator[Any]:
-    plan, findings = make_plan(found, settings.labels, settings.certain_groups)
-    yield plan
-    yield TaggedOutput("findings", findings)
-
-
-def _placed(result: Any, settings: Settings) -> Iterator[Any]:
-    placed, tally, rejected = result
-    yield from records.in_buckets(settings.buckets, records=placed)
-    yield TaggedOutput("tallies", tally)
+        yield part, Sketched([photos[at] for at in own], sketches[own])
+    keyed = zip((photo.key for photo in photos), jpegs, strict=True)
+    yield from (TaggedOutput("jpegs", own) for own in records.in_buckets(settings.buckets, keyed))
     yield from (TaggedOutput("rejected", part) for part in rejected)
 
 
-def _written(result: Any) -> Iterator[Any]:
-    shards, written = result
+def _sample(keyed: Any) -> Any:
+    for photo, own in zip(*keyed[1], strict=True):
+        if Cells.is_sampled(photo.key):
+            yield _ALL, (photo.key, photo.digest, own.tobytes())
+
+
+def _fit_cells(keyed: Any) -> Any:
+    _, digests, sketches = zip(*sorted(keyed[1]), strict=True)
+    return Cells.fit(np.frombuffer(b"".join(sketches), SKETCH), digests)
+
+
+def _within(keyed: Any, cells: Cells, settings: Settings) -> Iterator[Any]:
+    part, sketched = keyed
+    grouped, summary, pieces = group_class(part, sketched, cells, settings.bursts)
+    yield from pieces
+    yield from (TaggedOutput("classes", (part, own)) for own in _packed(grouped, 0))
+    yield from (TaggedOutput("summaries", (_ALL, own)) for own in _packed(summary, part))
+
+
+def _across(keyed: Any) -> Iterator[Any]:
+    cell, pieces = keyed
+    return ((_ALL, own) for own in _packed(link_cell(pieces), ("", -1 - cell)))
+
+
+def _plan(keyed: Any, settings: Any) -> Any:
+    plan, findings = make_plan(_unpacked(keyed[1]), settings.labels, settings.certain_groups)
+    yield plan
+    yield TaggedOutput("facts", findings)
+
+
+def _place(keyed: Any, plan: Any, settings: Any) -> Any:
+    (grouped,) = _unpacked(keyed[1])
+    placed, tally, rejected = place_class(grouped, plan[grouped.part], settings.scratch)
+    yield from records.in_buckets(settings.buckets, records=placed)
+    yield TaggedOutput("facts", tally)
+    yield from (TaggedOutput("rejected", part) for part in rejected)
+
+
+def _write(keyed: Any, settings: Settings) -> Iterator[Any]:
+    bucket, pieces = keyed
+    shards, written = records.write_bucket(bucket, pieces, settings.buckets, settings.scratch)
     yield from shards
-    yield TaggedOutput("written", written)
+    yield TaggedOutput("facts", written)
+
+
+def _packed(value: object, name: Hashable) -> Iterator[tuple[Hashable, int, bytes]]:
+    """In numbered pieces, since a runner's shuffle takes no element of many megabytes."""
+    content = pickle.dumps(value)
+    return ((name, at, content[at : at + _PIECE]) for at in range(0, len(content), _PIECE))
+
+
+def _unpacked(pieces: Iterable[tuple[Hashable, int, bytes]]) -> Iterator[Any]:
+    for _, own in itertools.groupby(sorted(pieces), lambda piece: piece[0]):
+        yield pickle.loads(b"".join(content for *_, content in own))

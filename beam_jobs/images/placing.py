@@ -1,7 +1,6 @@
 """Gives each photo of a class its numbers and its split, as the plan orders."""
 
 import collections
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from beam_jobs.common.errors import UserError
@@ -11,7 +10,6 @@ from beam_jobs.images.discover.photo import REPEATED
 from beam_jobs.images.grouping import Grouped
 from beam_jobs.images.plan import Orders
 from beam_jobs.images.records import Record
-from beam_jobs.images.shrink import Part
 
 
 class Tally(NamedTuple):
@@ -25,10 +23,9 @@ class Tally(NamedTuple):
 
 
 def place_class(
-    keyed: tuple[Part, Iterable[Grouped]], plan: Mapping[Part, Orders], scratch: str
+    grouped: Grouped, orders: Orders, scratch: str
 ) -> tuple[list[Record], Tally, list[RejectedPart]]:
-    part, (grouped,) = keyed
-    orders, photos = plan[part], grouped.photos
+    part, photos = grouped.part, grouped.photos
     if orders.label < 0:
         raise UserError(f"The class {part[0]!r} appeared while the job ran. Run it again.")
     units, unit_of = _deal(grouped, orders), grouped.unit_of(orders.named)

@@ -62,9 +62,8 @@ def in_buckets(
 
 
 def write_bucket(
-    keyed: tuple[int, Iterable[Piece]], buckets: int, scratch: str
+    bucket: int, pieces: Iterable[Piece], buckets: int, scratch: str
 ) -> tuple[list[Shard], Written]:
-    bucket, pieces = keyed
     jpegs, records = {}, []
     for piece in pieces:
         jpegs.update(piece.jpegs)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import TypeVar
 
 from beam_jobs.common.page import render
 from beam_jobs.dataset import rejected
@@ -14,7 +15,11 @@ from beam_jobs.images.grouping import SETS_SHOWN, SIZE_STEPS
 from beam_jobs.images.labels import some
 from beam_jobs.images.placing import Tally
 from beam_jobs.images.plan import Findings
+from beam_jobs.images.records import Written
+from beam_jobs.images.shrink import Listed
 from beam_jobs.ingest import Results
+
+Fact = TypeVar("Fact")
 
 _ROWS_SHOWN = 200
 _MOSTLY_BURSTS = 0.3
@@ -34,13 +39,16 @@ class Outcome:
     input_notes: Sequence[str]
     input_classes: Sequence[str]  # With or without a usable photo.
 
-    @property
-    def findings(self) -> Findings:
-        return self.results.own["findings"][0]
+    def facts(self, kind: type[Fact]) -> list[Fact]:
+        return [fact for fact in self.results.own["facts"] if isinstance(fact, kind)]
 
-    @property
+    @functools.cached_property
+    def findings(self) -> Findings:
+        return self.facts(Findings)[0]
+
+    @functools.cached_property
     def tallies(self) -> list[Tally]:
-        return self.results.own["tallies"]
+        return self.facts(Tally)
 
     @functools.cached_property
     def balance(self) -> dict[str, collections.Counter[str]]:
@@ -84,7 +92,7 @@ class Outcome:
 
     @functools.cached_property
     def notes(self) -> list[str]:
-        (listed,), conflicts = self.results.own["listed"], self.findings.examples["conflicts"]
+        (listed,), conflicts = self.facts(Listed), self.findings.examples["conflicts"]
         found = {"Left out, as they have no class": (listed.unlabelled, listed.examples)}
         for kind, what in _REMARKS.items():
             counts, paths = zip(*(tally.remarks[kind] for tally in self.tallies), strict=True)
@@ -146,7 +154,7 @@ def page(outcome: Outcome) -> str:
         max_side=outcome.max_side,
         examples=findings.examples,
         sets_shown=SETS_SHOWN,
-        pictures={k: own for part in results.own["written"] for k, own in part.pictures.items()},
+        pictures={k: own for part in outcome.facts(Written) for k, own in part.pictures.items()},
         left_out=sum(part.items for part in results.rejected),
         rejected=list(itertools.islice(rejected.load_parts(results.rejected), _ROWS_SHOWN)),
     )

@@ -57,6 +57,7 @@ def parse_options(flags: Sequence[str]) -> PipelineOptions:
         options.view_as(views.StandardOptions).runner = LOCAL_RUNNER
         options.view_as(views.DirectOptions).direct_num_workers = 1
         options.view_as(views.DirectOptions).direct_running_mode = "in_memory"
+        options.view_as(views.TypeOptions).pipeline_type_check = False  # A fifth of a small job.
     elif name not in _REMOTE_NAMES:
         known = [f"{name.title()}Runner" for name in ("direct", *_REMOTE_NAMES)]
         given = options.view_as(views.StandardOptions).runner

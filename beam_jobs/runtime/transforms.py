@@ -7,12 +7,13 @@ import array
 import collections
 import pickle
 import uuid
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
+from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.common import files
@@ -46,8 +47,26 @@ class ParallelMap(beam.PTransform):
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         function, args, kwargs = self._call
         if threads := local_threads(elements.pipeline.options):
-            return elements | beam.ParDo(_OnThreads(function, threads), *args, **kwargs)
+            listed = _OnThreads(lambda *own, **named: [function(*own, **named)], threads)
+            return elements | beam.ParDo(listed, *args, **kwargs)
         return elements | beam.Map(function, *args, **kwargs)
+
+
+class ParallelFlatMap(beam.PTransform):
+    """`ParallelMap` for a generator. What is no `TaggedOutput` gets the first tag."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any, tags: Sequence[str]) -> None:
+        super().__init__()
+        self._call = function, args, tags
+
+    def expand(self, elements: beam.PCollection) -> Any:
+        function, args, (main, *others) = self._call
+        if threads := local_threads(elements.pipeline.options):
+            step = beam.ParDo(_OnThreads(lambda *own: list(function(*own)), threads), *args)
+        else:
+            step = beam.FlatMap(function, *args)
+        outputs = elements | step.with_outputs(*others, main=main)
+        return {tag: outputs[tag] for tag in (main, *others)}
 
 
 class Shuffle(beam.PTransform):
@@ -66,19 +85,22 @@ class Shuffle(beam.PTransform):
 
 
 def gather(named: Mapping[str, beam.PCollection], path: str, counters: Counters) -> None:
-    """Writes small collections to one file for the driver, as a list of (name, element)."""
+    """Writes small collections to one file for the driver, as a list of (name, element).
 
-    def tagged(element: Any, name: str) -> tuple[str, Any]:
+    They must not all be empty. `ToList` would allow that, at the cost of two more stages.
+    """
+
+    def tagged(element: Any, name: str) -> Any:
         if name in counters:
             metric, amount = counters[name]
             Metrics.counter(METRICS_NAMESPACE, metric).inc(amount(element))
-        return name, element
+        return 0, (name, element)
 
     _ = (
         [own | f"Count {name}" >> beam.Map(tagged, name) for name, own in named.items()]
         | "Join results" >> beam.Flatten()
-        | "Gather results" >> beam.combiners.ToList()
-        | "Save results" >> beam.Map(lambda pairs: files.write_bytes(path, pickle.dumps(pairs)))
+        | "Gather results" >> beam.GroupByKey()
+        | "Save results" >> beam.Map(lambda own: files.write_bytes(path, pickle.dumps([*own[1]])))
     )
 
 
@@ -101,11 +123,15 @@ class _OnThreads(beam.DoFn):
     def process(self, element: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
         self._pending.append(self._pool.submit(self._function, element, *args, **kwargs))
         if len(self._pending) > 2 * self._threads:
-            yield self._next()
+            yield from self._next()
 
     def finish_bundle(self) -> Iterator[Any]:
         while self._pending:
-            yield GlobalWindows.windowed_value(self._next())
+            for each in self._next():
+                if isinstance(each, TaggedOutput):
+                    yield TaggedOutput(each.tag, GlobalWindows.windowed_value(each.value))
+                else:
+                    yield GlobalWindows.windowed_value(each)
         self._pool.shutdown()
 
     def _next(self) -> Any:

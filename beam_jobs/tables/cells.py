@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.common.labels import MISSING
+
 # The cells that count as missing, if the user has named them. An empty cell always does.
 Missing = Sequence[str] | None
 
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 BOOLEANS = (("true", "True", "TRUE"), ("false", "False", "FALSE"))
 _MISSING = pa.array(MISSING)
 # Among numbers, in any letter case. "None" or "-" can be a real category.

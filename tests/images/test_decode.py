@@ -74,6 +74,14 @@ def test_deep_values_are_scaled(kind, form, value):
     assert gap(stored(encoded(Image.fromarray(np.full((9, 9), value, kind)), form)), 64) < 1
 
 
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize(("kind", "form"), [("u2", "PNG"), ("u2", "TIFF"), ("i4", "TIFF")])
+def test_a_sensor_of_fewer_bits_keeps_its_contrast(bits, kind, form):
+    grey = PHOTO.convert("L")
+    deep = Image.fromarray((np.asarray(grey).astype(kind) << bits - 8).astype(kind))
+    assert gap(stored(encoded(deep, form)), grey.convert("RGB")) < 2
+
+
 @pytest.mark.parametrize("form", ["GIF", "PNG", "WEBP", "MPO", "TIFF"])
 def test_first_frame(form):
     assert gap(stored(encoded(PHOTO, form, save_all=True, append_images=[scene(1)])), PHOTO) < 6

@@ -14,20 +14,6 @@ from tests.images.drawn import COPIES, class_files, encoded, ingest, scene, writ
 from tests.shared_data import SHARED, needs_shared_data
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "data" / "poses" / "1.0.0"
-
-
-@pytest.fixture
-def build(tmp_path, path):
-    def run(files, **options):
-        ingest(str(write(tmp_path / "in", files)), path, **options)
-        return {record["path"].decode(): record for record in records(path)}
-
-    return run
-
-
 def splits(stored):
     return {name: record["split"] for name, record in stored.items()}
 

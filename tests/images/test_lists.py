@@ -225,3 +225,15 @@ def test_the_latest_photos_are_held_out(tmp_path, spelling):
 def test_a_column_that_cannot_split(tmp_path, split_by, message):
     with pytest.raises(UserError, match=message):
         found_in(listed(tmp_path, "site", "xxyyxxyy"), split_by=split_by)
+
+
+def test_na_is_no_label_unless_it_may_be_a_class(tmp_path):
+    def classes(labels, **options):
+        lines = ["path,label", *(f"{n}.jpg,{label}" for n, label in enumerate(labels))]
+        source = folder(tmp_path, [f"{n}.jpg" for n in range(6)], {"l.csv": lines})
+        return {label for label, _ in found_in(source, **options).values()}
+
+    assert classes([*LABELS[:5], "NA"]) == {"oak", "ash", "elm"}
+    with pytest.raises(UserError, match="Is NA a class"):
+        classes(["EU", "NA"] * 3)
+    assert classes(["EU", "NA"] * 3, missing=()) == {"EU", "NA"}

@@ -63,12 +63,14 @@ def as_pairs(others: np.ndarray, distances: np.ndarray, chosen: np.ndarray) -> n
 
 def components(size: int, *pairs: np.ndarray) -> np.ndarray:
     """For each of `size` items, the first item of the set that these pairs join it to."""
-    from scipy.sparse import coo_array, csgraph
+    from scipy.sparse import csgraph, csr_array
 
     ends = np.concatenate(pairs)
     if not len(ends):
         return np.arange(size)
-    graph = coo_array((np.ones(len(ends), bool), ends.T), shape=(size, size))
+    ends = ends[np.argsort(ends[:, 0])].astype(np.int32)
+    starts = np.searchsorted(ends[:, 0], np.arange(size + 1)).astype(np.int32)
+    graph = csr_array((np.ones(len(ends)), ends[:, 1].copy(), starts), shape=(size, size))
     sets = csgraph.connected_components(graph, directed=False)[1]
     return np.unique(sets, return_index=True)[1][sets]
 

@@ -115,10 +115,11 @@ class Scenes:
 
     def without_look_alikes(self, pairs: np.ndarray) -> np.ndarray:
         """Where pairs chain half the class together, keeps only those that begin no chain."""
-        sets = components(self._size, pairs)
-        large = np.bincount(sets)[sets[pairs[:, 0]]] > max(_SMALL_SET, self._size // 2)
-        if not large.any():
+        most = max(_SMALL_SET, self._size // 2)
+        if len(pairs) < most:
             return pairs
+        sets = components(self._size, pairs)
+        large = np.bincount(sets)[sets[pairs[:, 0]]] > most
         _, firsts = np.unique(pairs, return_index=True)
         return pairs[~large | (np.bincount(firsts // 2, minlength=len(pairs)) == 2)]
 

@@ -160,12 +160,7 @@ def _classes(
 
 def _splits_inside(classes: dict[str, Tree]) -> dict[Folder, Place]:
     """For tree/train and tree/test. One stray photo or folder neither makes nor breaks that."""
-    parts = {
-        label: {
-            part: split for name, part in tree.children().items() if (split := split_named(name))
-        }
-        for label, tree in classes.items()
-    }
+    parts = {label: _split_parts(tree) for label, tree in classes.items()}
     held_out = [
         sum(part.photos for part, split in own.items() if split != "train")
         for own in parts.values()
@@ -179,6 +174,14 @@ def _splits_inside(classes: dict[str, Tree]) -> dict[Folder, Place]:
         if "train" in own.values():
             places[classes[label].path] = Place("")
     return places
+
+
+def _split_parts(tree: Tree) -> dict[Tree, str]:
+    children = tree.children()
+    parts = {part: split for name, part in children.items() if (split := split_named(name))}
+    # Among other subfolders, Val and Dev are people.
+    is_alone = set(parts.values()) == {"validation"} and len(children) > len(parts)
+    return {} if is_alone else parts
 
 
 def _split_folders(tops: dict[str, Tree], keys: set[str]) -> dict[str, str]:

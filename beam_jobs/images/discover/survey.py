@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
+from beam_jobs.common.labels import MISSING, check_na
 from beam_jobs.dataset.splits import split_mentioned
 from beam_jobs.images import labels
 from beam_jobs.images.discover import archive, columns, lists, matching
@@ -229,9 +230,11 @@ class _Surveyor:
             for row, photo in probe.matches
             if not split_mentioned(row.label) and (folder := posixpath.dirname(photo.path))
         }
+        missing = self._options.missing
         listing = dataclasses.replace(
             listing,
             lists=lists.with_times(probes),
+            missing=frozenset(MISSING if missing is None else missing) - set(self._known),
             split_folders="train" in in_folders and len(in_folders - {None}) > 1,
         )
         grouping = self._grouping(listing, probes)
@@ -249,15 +252,19 @@ class _Surveyor:
         for folder, (count, _) in self._contents.items():
             if found := listing.layout.find(folder):
                 counts[found[0].split or "train", found[0].label] += count
-        folders = set()
+        folders, unknown, column = set(), 0, ""
         for table in (table for table in listing.lists if table.columns.labels):
             for row in table.rows(self._source):
                 is_label = row.label in self._known or listing.is_label(row.label)
+                if row.label == "NA" and not is_label:
+                    unknown, column = unknown + 1, table.columns.labels[0]
                 if is_label and not row.problem and SEVERAL not in row.label:
                     counts[row.split or "train", row.label] += 1
                     if not listing.by_name or re.match(r"/|\.\.|~/|gs:", row.path):
                         whole = matching.whole_path(row.path, table.file.file.name)
                         folders.add(posixpath.dirname(whole))
+        if self._options.missing is None and not self._known:
+            check_na(column, unknown, counts.total(), {label for _, label in counts})
         for file in (file for folder in sorted(folders) for file in matching.files_in(folder)):
             if matching.is_candidate(name := posixpath.basename(file.name)):
                 self._stamp(self._source.photo(file._replace(name=name)))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.common.errors import UserError
-from beam_jobs.common.labels import merge_cases, natural_order
+from beam_jobs.common.labels import check_na, merge_cases, natural_order
 from beam_jobs.options import TableOptions
 from beam_jobs.tables import cells
 from beam_jobs.tables.convert import quote
@@ -106,16 +106,9 @@ def _merged_spellings(
 def _check_na(
     schema: Schema, survey: Survey, text: Mapping[str, pa.Array], names: list[str]
 ) -> None:
-    """NA is how R writes a missing value, but also North America, Namibia and sodium."""
     count = survey.unlabelled["NA"]
     if not count or schema.missing is not None:
         return
     numbers = (text[column.name] for column in schema.columns if column.kind == "number")
     means_missing = any(pc.equal(column, "NA").true_count for column in numbers)
-    looks_like_one = any(re.fullmatch("[A-Z]{2}", name) for name in names)
-    is_common = count > 0.2 * (count + survey.rows.total())
-    if looks_like_one or (is_common and not means_missing):
-        raise UserError(
-            f"The target {schema.target!r} is NA in {count:,} rows. Is NA a class? If so, pass "
-            "--missing= so that only empty cells are missing. If not, pass --missing=NA."
-        )
+    check_na(schema.target, count, survey.rows.total(), names, means_missing)
