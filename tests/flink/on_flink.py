@@ -77,8 +77,11 @@ def table(folder):
 def test_flink_gives_the_fingerprint_of_a_local_run(flink, tmp_path, make, killed):
     job, read = make(tmp_path / "in")
     job += ["--input=in", "--name=things"]
+    if killed and make is photos:  # A rebuild also joins in the earlier splits.
+        for name in ("far", "near"):
+            command(*job, f"--data_dir={name}", "--max_side=50", cwd=tmp_path)
     site = tmp_path / "site"
-    site.mkdir()
+    workers.furnish(site)
     for word in (read, "shard-") if killed else ():
         (site / f"kill-{word}").touch()
     with workers.pool(site) as pool:

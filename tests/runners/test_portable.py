@@ -2,14 +2,13 @@ import importlib.metadata
 import shlex
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from beam_jobs.dataset.manifest import read_manifest
-from beam_jobs.runtime.staging import build_worker_wheel
 from tests.dataset.stored import command
+from tests.runners import workers
 
 
 @pytest.fixture(scope="module")
@@ -21,12 +20,7 @@ def port():
 
 @pytest.fixture
 def site(tmp_path):
-    """What a worker has: the staged wheel, and none of the driver's heavy libraries."""
-    with zipfile.ZipFile(build_worker_wheel(str(tmp_path))) as wheel:
-        wheel.extractall(tmp_path / "site")
-    for name in ("tensorflow", "tensorflow_datasets", "filelock", "matplotlib", "pandas"):
-        (tmp_path / f"site/{name}.py").write_text("raise ImportError('Not on workers.')")
-    return tmp_path / "site"
+    return workers.furnish(tmp_path / "site")
 
 
 def run_portable(job, tmp_path, port, site, only):

@@ -29,19 +29,25 @@ def watch(event, arguments):
 
 sys.addaudithook(watch)
 """
-LACKING = ("tensorflow", "tensorflow_datasets", "keras", "filelock", "matplotlib")
+LACKING = ("tensorflow", "tensorflow_datasets", "keras", "filelock", "matplotlib", "pandas")
 
 
-@contextlib.contextmanager
-def pool(folder):
-    """Gives Beam's flags for it. Workers have the staged wheel, and none of the driver's extras."""
+def furnish(folder):
+    """What a worker has: the staged wheel, and none of the driver's heavy libraries."""
     from beam_jobs.runtime.staging import build_worker_wheel
 
+    folder.mkdir()
     with zipfile.ZipFile(build_worker_wheel(str(folder))) as wheel:
         wheel.extractall(folder)
     for name in LACKING:
         (folder / f"{name}.py").write_text("raise ImportError('Not on workers.')")
     (folder / "sitecustomize.py").write_text(HOOK)
+    return folder
+
+
+@contextlib.contextmanager
+def pool(folder):
+    """Gives Beam's flags for workers that start in a furnished folder."""
     environment = os.environ | {
         "PYTHONPATH": str(folder),
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
