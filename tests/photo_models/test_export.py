@@ -11,7 +11,7 @@ import train
 from beam_jobs.images.decode import stored_jpeg
 from tests.docs import snippets
 from tests.images import drawn as scenes
-from train.images import inputs, serving
+from train.images import graph_decode, inputs
 from train.images.export import export
 
 SAVED, PIXELS, LITERT, ONNX = snippets("docs/export.md", "Photos")[:4]
@@ -84,7 +84,7 @@ def png(mode, format="PNG"):
 
 
 def test_the_graph_prepares_files_as_ingest_does():
-    prepare = tf.function(serving.prepare)
+    prepare = tf.function(graph_decode.prepare)
     grey = io.BytesIO()
     scenes.scene(2).convert("L").save(grey, "JPEG")
     files = [exif(orientation, "<>"[orientation % 2]) for orientation in range(1, 9)]

@@ -13,8 +13,8 @@ from beam_jobs.common.progress import meter
 from train.engine import Part, shards
 from train.engine.feed import untraced
 from train.engine.forward import Forward
+from train.images.disk_array import DiskArray
 from train.images.inputs import Decoded
-from train.images.rows import RowsOnDisk
 from train.images.splits import Split
 
 MAX_MEMORY_BYTES = 2**29
@@ -26,17 +26,17 @@ class TrunkCache:
     def __init__(self, photos: Decoded, trunk: keras.Model, forward: Forward) -> None:
         self._photos, self._split, self._forward = photos, photos.split, forward
         count, shape = len(photos.split), trunk.output_shape[1:]
-        # Leaving copies out made the shards uneven. These are even, and nearly the same photos.
+        # The stored shards are uneven once duplicates are left out, so the photos are cut anew.
         self._shards = np.array_split(np.arange(count), len(photos.split.files))
         self.counts = list(map(len, self._shards))
         self._filled = np.zeros(count, bool)
         self._filling = threading.Lock()
         self._means = np.zeros((count, shape[-1]), np.float32)
-        # Half-precision values come out widened, and lose nothing by being narrowed again.
+        # Forward widens half-precision values, so storing them in half precision loses nothing.
         dtype = np.dtype(tf.as_dtype(trunk.layers[-1].compute_dtype).as_numpy_dtype)
         is_small = count * math.prod(shape) * dtype.itemsize <= MAX_MEMORY_BYTES
-        self._values: np.ndarray | RowsOnDisk
-        self._values = (np.zeros if is_small else RowsOnDisk)((count, *shape), dtype)
+        self._values: np.ndarray | DiskArray
+        self._values = (np.zeros if is_small else DiskArray)((count, *shape), dtype)
 
     def fill(self, part: Part | None = None, shown: bool = False) -> None:
         """Runs the trunk on those of the worker's photos that it has not yet seen."""
@@ -71,6 +71,7 @@ class TrunkCache:
         return batches.map(untraced(self._look_up))
 
     def embeddings(self) -> np.ndarray:
+        """For each photo, the mean of the trunk's output over its patches."""
         self.fill(shown=True)
         return self._means
 
@@ -92,14 +93,14 @@ def cache_splits(
     batch_size: int,
     worker: Part,
 ) -> dict[str, TrunkCache]:
-    """Returns once training can start. The held-out photos follow, on cores that it leaves idle."""
+    """Returns once the training photos are cached. The others are cached in the background."""
     forward = Forward(trunk, strategy)
     caches = {
         name: TrunkCache(Decoded(split, trunk.input_shape[1], batch_size), trunk, forward)
         for name, split in splits.items()
     }
     caches["train"].fill(worker, shown=True)
-    # Whoever needs them fills what is still missing, and so meets any error again.
+    # An error in the background is dropped, since the next call of `fill` raises it again.
     background = ThreadPoolExecutor(1)
     for name in ("validation", "test") if worker.worker == 0 else ("validation",):
         background.submit(caches[name].fill)

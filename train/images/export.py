@@ -9,7 +9,7 @@ import tensorflow as tf
 from beam_jobs.images.decode import as_jpeg, stored_jpeg
 from beam_jobs.images.schema import PhotoSchema
 from train import drawn, exporting
-from train.images import inputs, serving
+from train.images import graph_decode, inputs
 from train.images.familiarity import answering, has_familiarity
 from train.images.litert_metadata import add_metadata
 from train.images.model import load_model
@@ -49,7 +49,7 @@ def export(folder: ModelFolder[PhotoSchema], format: str, output: str) -> None:
         return outputs | best | known
 
     def from_files(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        prepare = functools.partial(serving.prepare, max_side=max_side, size=size)
+        prepare = functools.partial(graph_decode.prepare, max_side=max_side, size=size)
         shape = tf.TensorSpec((size, size, 3), tf.uint8)
         return named(from_pixels(tf.map_fn(prepare, images, fn_output_signature=shape)))
 

@@ -18,7 +18,7 @@ FEWEST_EXAMPLES = 1600
 IMAGE_SIZE = 168
 EPOCH_RANGE = (2, 12)
 STEPS_AN_EPOCH = 400
-FEWEST_NORMALIZED = 4  # BatchNorm over fewer photos than this wipes out what tells them apart.
+FEWEST_NORMALIZED = 4  # With fewer photos in a batch, BatchNorm keeps the model from learning.
 
 
 @dataclasses.dataclass(frozen=True)

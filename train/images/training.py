@@ -58,10 +58,8 @@ class PhotoTraining:
         if parts.trunk and not settings.augment:
             worker = Part(0, *devices.worker_place(self._strategy))
             self._sources = cache_splits(self._splits, parts.trunk, self._strategy, batch, worker)
-            self._source_input, self._body = (
-                keras.Input(parts.trunk.output_shape[1:]),
-                [parts.tuned],
-            )
+            self._source_input = keras.Input(parts.trunk.output_shape[1:])
+            self._body = [parts.tuned]
         else:
             self._source_input = parts.pixels()
             self._body = [part for part in (parts.trunk, parts.tuned) if part]
@@ -71,6 +69,7 @@ class PhotoTraining:
                 for name, split in self._splits.items()
             }
         self.model = keras.Sequential([self._source_input, *self._augment, *self._body, parts.head])
+        # A user's own model may start from random weights, which cannot judge labels.
         self._pretrained = None if settings.model_builder else models.read(parts.tuned.weights)
         in_shards = self._sources["train"].counts
         self.steps_per_epoch = shards.steps_per_epoch(in_shards, settings.batch_size)
@@ -81,56 +80,68 @@ class PhotoTraining:
         return self._sources["train"].training_batches(part, settings.batch_size, settings.seed)
 
     def finish(self, folder: ModelFolder) -> Scored:
-        train, parts = self._splits["train"], self._parts
-        forward = Forward(self._stages(), self._strategy)
+        originals = self._sources["train"].embeddings()
+        recrops = {
+            name: find_recrops(
+                self._splits["train"],
+                originals,
+                self._splits[name],
+                self._sources[name].embeddings(),
+            )
+            for name in ("validation", "test")
+        }
+        held_out = self._save_model(folder, list(recrops["validation"]))
+        doubts = self._check_labels(folder)
+        seen = report.Training(self._splits, doubts, *self._sample_batch(), self._unused())
+        return evaluation.score_run(folder, held_out, recrops, seen)
 
-        def run(split: str, numbers: np.ndarray | None = None) -> Iterator[list[np.ndarray]]:
-            batches = forward(self._sources[split].in_order(numbers))
-            return (tf.nest.flatten(outputs) for outputs, _, _ in batches)
-
-        def embed(split: str, numbers: np.ndarray | None = None) -> np.ndarray:
-            return np.concatenate([stages[-1] for stages in run(split, numbers)])
-
-        originals, recrops = self._sources["train"].embeddings(), {}
-        embeddings, logits = {}, {}
-        for name in ("validation", "test"):
-            split, source = self._splits[name], self._sources[name]
-            recrops[name] = find_recrops(train, originals, split, source.embeddings())
-            embeddings[name] = embed(name)
-            logits[name] = np.asarray(parts.head(embeddings[name]), np.float32)
-
+    def _save_model(self, folder: ModelFolder, recrops: list[int]) -> dict[str, Viewed]:
+        """Fits the layers after the head, on the validation photos that are not `recrops`."""
+        embeddings = {name: self._embed(name) for name in ("validation", "test")}
+        logits = {
+            name: np.asarray(self._parts.head(x), "float32") for name, x in embeddings.items()
+        }
         labels = self._splits["validation"].labels
-        fresh = ~np.isin(np.arange(len(labels)), list(recrops["validation"]))
-        fresh |= not fresh.any()
+        fresh = np.setdiff1d(np.arange(len(labels)), recrops if len(recrops) < len(labels) else [])
         calibration = classifiers.calibration(logits["validation"][fresh], labels[fresh])
-        sample = familiarity.sample(train.labels)
+        sample = familiarity.sample(self._splits["train"].labels)
         familiar = familiarity.fit(
-            embed("train", sample),
-            train.labels[sample],
+            self._embed("train", sample),
+            self._splits["train"].labels[sample],
             embeddings["validation"][fresh],
             logits["validation"][fresh],
         )
-        folder.save_model(parts.whole(calibration, familiar))
-        held_out = {
+        folder.save_model(self._parts.whole(calibration, familiar))
+        return {
             name: Viewed.of(self._splits[name], familiar(own, logits[name] * calibration.scale))
             for name, own in embeddings.items()
         }
 
+    def _check_labels(self, folder: ModelFolder) -> list[label_check.Doubt]:
+        """This undoes the tuning, so it comes after the model is saved."""
         if self._pretrained:
-            models.write(parts.tuned.weights, self._pretrained)
-        doubts = label_check.find_doubts(self._splits, self._names, run)
+            models.write(self._parts.tuned.weights, self._pretrained)
+        doubts = label_check.find_doubts(self._splits, self._names, self._features)
         folder.write(LABELS_TO_CHECK, label_check.as_csv(doubts))
         if doubts:
             print(f"Labels worth checking: {len(doubts):,}, in {folder.path / LABELS_TO_CHECK}")
-        seen = report.Training(self._splits, doubts, *self._sample_batch(), self._unused())
-        return evaluation.score_run(folder, held_out, recrops, seen)
+        return doubts
 
-    def _stages(self) -> keras.Model:
+    def _embed(self, split: str, numbers: np.ndarray | None = None) -> np.ndarray:
+        return np.concatenate([stages[-1] for stages in self._features(split, numbers)])
+
+    def _features(self, split: str, numbers: np.ndarray | None) -> Iterator[list[np.ndarray]]:
+        batches = self._stages(self._sources[split].in_order(numbers))
+        return (tf.nest.flatten(outputs) for outputs, _, _ in batches)
+
+    @functools.cached_property
+    def _stages(self) -> Forward:
         """From what the sources give to the trunk's output, if there is one, and the embedding."""
         stages = [self._source_input]
         for part in self._body:
             stages.append(part(stages[-1]))
-        return keras.Model(stages[0], stages[-2:] if self._parts.trunk else stages[-1])
+        outputs = stages[-2:] if self._parts.trunk else stages[-1]
+        return Forward(keras.Model(stages[0], outputs), self._strategy)
 
     def _unused(self) -> list[str]:
         unused = self._settings.unused()

@@ -32,7 +32,7 @@ class Preset:
             return {}
 
     def fixed_size(self) -> int | None:
-        """The side of the photos that it was made for, unless it is at home with any."""
+        """The side of the photos that it was made for, or None if it suits any size."""
         config = self.read("config.json")
         if "dinov2" in config.get("model_type", config.get("class_name", "")).lower():
             return None

@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 
 
-class RowsOnDisk:
+class DiskArray:
     """Rows in a file with no name, so even a kill leaves nothing behind.
 
     It is not a memory map, which would count as the process's memory and crash on a full disk.
