@@ -82,7 +82,8 @@ def check_na(
 
     Asks for --missing if `count` labels of NA, beside `others` with these `names`, may be a class.
     """
-    looks_like_one = any(re.fullmatch("[A-Z]{2}", name) for name in names)
+    code = "[A-Z]{2}" if means_missing else "[A-Z]{2,5}"
+    looks_like_one = any(re.fullmatch(code, name) for name in names)
     is_common = count > 0.2 * (count + others)
     if count and (looks_like_one or (is_common and not means_missing)):
         raise UserError(

@@ -19,13 +19,22 @@ _MICROSECONDS = pa.timestamp("us")
 _DAY = 86_400_000_000
 _SERIAL_OF_1970 = 25_569
 
-# Formats for `strptime`, once a day's words and numbers are joined by single spaces.
-_BY_ORDER = {
-    "day": ("%d %m %Y", "%d %m %y", "%d %b %y"),
-    "month": ("%m %d %Y", "%m %d %y", "%d %b %y"),
-    "year": ("%y %m %d", "%y %b %d"),
+# A day's shape -> its format for `strptime`. Y is four digits, n is one or two, and b is a month.
+_IN_ANY_ORDER = {
+    "Ynn": "%Y %m %d",
+    "Ybn": "%Y %b %d",
+    "nbY": "%d %b %Y",
+    "bnY": "%b %d %Y",
+    "bnn": "%b %d %y",
+    "bY": "%b %Y",
+    "Yb": "%Y %b",
 }
-_IN_ANY_ORDER = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %d %y", "%b %Y", "%Y %b")
+_FORMATS = {
+    "": _IN_ANY_ORDER,
+    "day": _IN_ANY_ORDER | {"nnY": "%d %m %Y", "nnn": "%d %m %y", "nbn": "%d %b %y"},
+    "month": _IN_ANY_ORDER | {"nnY": "%m %d %Y", "nnn": "%m %d %y", "nbn": "%d %b %y"},
+    "year": _IN_ANY_ORDER | {"nnn": "%y %m %d", "nbn": "%y %b %d"},
+}
 _MONTHS = {
     spelling: name[:3]
     for name in (
@@ -58,24 +67,7 @@ def read_dates(cells: pa.StringArray, order: str = "") -> pa.TimestampArray:
 
     Without an `order`, cells that need one are null.
     """
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    for zone in (None, "UTC"):
-        try:
-            cells[:_PROBE].cast(pa.timestamp("us", zone))  # Arrow is slow to fail on a column.
-            return cells.cast(pa.timestamp("us", zone)).cast(_MICROSECONDS)
-        except pa.ArrowInvalid:
-            continue
-    encoded = cells.dictionary_encode()
-    text = pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFKC"))
-    text = pc.replace_substring_regex(text, r"^(\d{8}T\d\d)(\d\d)", r"\1:\2")
-    day, clock, year = pc.extract_regex(text, _DAY_AND_CLOCK).flatten()
-    days = pc.coalesce(pc.binary_join_element_wise(day, year, ""), text).dictionary_encode()
-    clocks = clock.fill_null("").dictionary_encode()
-    starts = pa.array([_day(cell, order) for cell in days.dictionary.to_pylist()], pa.int64())
-    times = pa.array(map(_clock, clocks.dictionary.to_pylist()), pa.int64())
-    moments = pc.add(starts.take(days.indices), times.take(clocks.indices))
-    moments = pc.if_else(pc.equal(text, ""), None, moments)
-    return moments.cast(_MICROSECONDS).take(encoded.indices)
+    return _read(cells, [order])[0]
 
 
 def read_serials(cells: pa.StringArray) -> pa.TimestampArray:
@@ -116,15 +108,12 @@ def from_text(cells: pa.StringArray, order: str = "") -> np.ndarray | None:
 
 def count_dates(cells: pa.StringArray) -> np.ndarray:
     """How many cells are dates in each of `ORDERS`, and then in no particular order."""
-    counts = np.zeros(len(ORDERS) + 1, np.int64)
+    orders = (*ORDERS, "")
     probe = cells.filter(pc.greater(pc.binary_length(cells), 3))[:_PROBE]
-    if pc.match_substring_regex(probe, r"\d").true_count and any(
-        read_dates(probe, order).null_count < len(probe) for order in ORDERS
-    ):
-        counts[:] = len(cells) - read_dates(cells).null_count
-        if counts[0] < pc.not_equal(cells, "").true_count:
-            counts[:-1] = [len(cells) - read_dates(cells, order).null_count for order in ORDERS]
-    return counts
+    has_digits = pc.match_substring_regex(probe, r"\d").true_count
+    if not has_digits or all(own.null_count == len(probe) for own in _read(probe, orders)):
+        return np.zeros(len(orders), np.int64)
+    return np.array([len(cells) - own.null_count for own in _read(cells, orders)])
 
 
 def settle_order(counts: np.ndarray, sample: pa.StringArray) -> str | None:
@@ -141,8 +130,19 @@ def settle_order(counts: np.ndarray, sample: pa.StringArray) -> str | None:
         best = ["year"] if 2 * spans[-1] < min(spans[:-1]) and len(sample) > 20 else best[:-1]
     if len(best) == 1 or np.array_equal(readings["day"], readings["month"], equal_nan=True):
         return best[0]
+    for order in best:  # A monthly series, and not the first twelve days of every January.
+        moments = read_dates(sample, order).drop_null().unique()
+        if len(moments) > 12 and pc.max(pc.day(moments)).as_py() == 1:
+            return order
     # No country writes the month first with dots.
     return "day" if pc.match_substring_regex(sample, r"^\s*\d\d?\. ?\d\d?\.").true_count else None
+
+
+def straddles_turn(cells: pa.StringArray, order: str) -> bool:
+    """Whether two-digit years lie close on both sides of 50, so that some get the wrong century."""
+    short = cells.filter(pc.invert(pc.match_substring_regex(cells, r"\d{4}")))
+    years = set(pc.year(read_dates(short, order)).drop_null().to_pylist())
+    return bool(years) and min(years) < 1955 and max(years) > 2044
 
 
 def ask_for_order(name: str, cells: pa.StringArray) -> str:
@@ -152,6 +152,29 @@ def ask_for_order(name: str, cells: pa.StringArray) -> str:
         f"Dates{example} in column {name!r} could start with the day or the month. Pass "
         "--date_order=day or --date_order=month."
     )
+
+
+def _read(cells: pa.StringArray, orders: Sequence[str]) -> list[pa.TimestampArray]:
+    """A reading for each of the orders."""
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    for zone in (None, "UTC"):
+        try:
+            cells[:_PROBE].cast(pa.timestamp("us", zone))  # Arrow is slow to fail on a column.
+            return [cells.cast(pa.timestamp("us", zone)).cast(_MICROSECONDS)] * len(orders)
+        except pa.ArrowInvalid:
+            continue
+    encoded = cells.dictionary_encode()
+    text = pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+    text = pc.replace_substring_regex(text, r"^(\d{8}T\d\d)(\d\d)", r"\1:\2")
+    day, clock, year = pc.extract_regex(text, _DAY_AND_CLOCK).flatten()
+    days = pc.coalesce(pc.binary_join_element_wise(day, year, ""), text).dictionary_encode()
+    clocks = clock.fill_null("").dictionary_encode()
+    times = pa.array(map(_clock, clocks.dictionary.to_pylist()), pa.int64()).take(clocks.indices)
+    times = pc.if_else(pc.equal(text, ""), None, times)
+    written = days.dictionary.to_pylist()
+    starts = (pa.array([_day(cell, order) for cell in written], pa.int64()) for order in orders)
+    moments = (pc.add(own.take(days.indices), times).cast(_MICROSECONDS) for own in starts)
+    return [own.take(encoded.indices) for own in moments]
 
 
 def _seconds(moments: pa.TimestampArray) -> np.ndarray:
@@ -168,7 +191,7 @@ def _day(cell: str, order: str) -> int | None:
         return None
     text = _FILLER.sub(" ", cell.lower()).strip(" ,_")
     text = re.sub(r"(?<=\d)t$", "", text)
-    formats: tuple[str, ...] = (*_IN_ANY_ORDER, *_BY_ORDER.get(order, ()))
+    formats = _FORMATS[order]
     if match := _YEAR_MONTH.fullmatch(text):
         text = f"{match[1] or match[4]} {match[2] or match[3]} 1"
     elif match := _QUARTER.fullmatch(text):
@@ -176,21 +199,20 @@ def _day(cell: str, order: str) -> int | None:
     elif match := re.fullmatch(r"((?:19|20)\d\d)(\d\d)(\d\d)", text):
         text = " ".join(match.groups())
     elif re.fullmatch(r"[a-z]+[-']\d\d", text):  # Excel's Mar-24. With a space, it is a day.
-        formats = ("%b %y",)
+        formats = {"bn": "%b %y"}
     elif re.search("[年년]", text):
-        formats = ("%Y %m %d", "%y %m %d")
+        formats = _FORMATS["year"]
     text = re.sub(r"[-/.,'\s年月日년월일]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)", " ", text)
-    text = " ".join(_MONTHS.get(word, word) for word in text.split())
-    for format in formats:
-        try:
-            day = datetime.datetime.strptime(text, format)
-        except ValueError:
-            continue
-        if "%y" in format and day.year >= 2050:  # The turn is at 50, as in email, not at 69.
-            day = day.replace(year=day.year - 100)
-        # Otherwise codes such as 0012-03-04 would pass for dates.
-        return (day - datetime.datetime(1970, 1, 1)).days * _DAY if day.year >= 1000 else None
-    return None
+    words = [_MONTHS.get(word, word) for word in text.split()]
+    shape = "".join("b" if word in _MONTHS else "Y" if len(word) == 4 else "n" for word in words)
+    try:
+        day = datetime.datetime.strptime(" ".join(words), formats[shape])
+    except (KeyError, ValueError):
+        return None
+    if "Y" not in shape and day.year >= 2050:  # The turn is at 50, as in email, not at 69.
+        day = day.replace(year=day.year - 100)
+    # Otherwise codes such as 0012-03-04 would pass for dates.
+    return (day - datetime.datetime(1970, 1, 1)).days * _DAY if day.year >= 1000 else None
 
 
 @functools.lru_cache(1 << 17)

@@ -57,6 +57,12 @@ def test_a_column_settles_its_own_order(start, day, clock):
     assert dates.from_text(cells).tolist() == [moment.timestamp() for moment in moments]
 
 
+def test_a_monthly_series_needs_no_flag():
+    cells = pa.array([f"01/{i % 12 + 1:02}/{2020 + i // 12}" for i in range(30)])
+    assert dates.settle_order(dates.count_dates(cells), cells) == "day"
+    assert dates.settle_order(dates.count_dates(cells[:12]), cells[:12]) is None
+
+
 def test_seconds_takes_what_tensorflow_gives():
     cells = np.array([b"1970-01-02", b"", b"1969-12-31T23:59:59.500000"], object)
     np.testing.assert_equal(dates.seconds(cells), [86400, np.nan, -0.5])

@@ -56,7 +56,25 @@ def test_two_stray_quotes_swallow_no_rows(tmp_path, request, strays, small_chunk
     assert (rows, errors) == ({i + 2: line.split(",") for i, line in enumerate(lines)}, {})
 
 
+def test_a_quote_that_stays_open_is_stray_among_rows_and_else_a_cell_too_long(
+    tmp_path, monkeypatch, in_small_pieces
+):
+    monkeypatch.setattr("beam_jobs.tables.sources.text.MAX_ROW_SIZE", 20_000)
+    start = "x,note,y\n" + "1,a,2\n" * 200 + '1,"a,2\n'
+    assert len(read(tmp_path, start + "1,a,2\n" * 9000)[0]) == 9201
+    with pytest.raises(UserError, match="line 202: a row is over"):
+        read(tmp_path, start + "some words\n" * 9000 + '",2\n')
+
+
+def test_stray_quotes_in_a_table_of_text(tmp_path):
+    texts = ['"he said' if i == 5 else 'so"' if i == 7 else f"word {i}" for i in range(20)]
+    rows, _ = read(tmp_path, "text\ty\n" + "".join(f"{text}\ta\n" for text in texts))
+    assert [text for text, _ in rows.values()] == texts
+
+
 def test_real_line_breaks_in_quotes_stay(tmp_path):
+    poem = [["a", "Title" + "\nroses, red" * 6], ["b", "x"]]
+    assert list(read(tmp_path, [["y", "text"], *poem])[0].values()) == poem
     notes = ["12 High St\nLeeds, UK", "a\nb,c\nd,e", "1,2\n3,4"]
     for rows in ([[str(i), n] for i, n in enumerate(notes[:2])], [["7", n, "8"] for n in notes]):
         found, _ = read(tmp_path, [HEADER[-len(rows[0]) :], *rows])
@@ -78,6 +96,13 @@ def test_totals_of_rounded_and_decorated_cells_beside_a_mean(tmp_path):
     rows = [["a", f"${amount:,.0f}", i % 7] for i, amount in enumerate(amounts)]
     _, errors = read(tmp_path, [HEADER, *rows, ["", f"${sum(amounts):,.0f}", 2.97]])
     assert errors == {202: "is a row of totals"}
+
+
+def test_totals_between_a_mean_and_many_notes(tmp_path):
+    rows = shops(50)
+    notes = [[f"({number})"] for number in range(20)]
+    _, errors = read(tmp_path, [HEADER, *rows, ["Mean", 50, 5], summed(rows), *notes])
+    assert (min(errors), errors[53], len(errors)) == (53, "is a row of totals", 21)
 
 
 def test_subtotals(tmp_path):

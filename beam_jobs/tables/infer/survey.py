@@ -52,6 +52,7 @@ class Survey:
     rows: Counter[str] = dataclasses.field(default_factory=Counter)
     found: int = 0  # Unusable rows too.
     tall: int = 0  # Rows that take several lines.
+    tallest: tuple[int, str, int] = (0, "", 0)  # Its number of lines, file and first line.
     counts: np.ndarray | int = 0  # Column x `Counts`.
     dates: np.ndarray | int = 0  # Column x what `dates.count_dates` gives.
     currencies: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)  # By column.
@@ -69,6 +70,7 @@ class Survey:
         self.rows += other.rows
         self.found += other.found
         self.tall += other.tall
+        self.tallest = max(self.tallest, other.tallest)
         self.counts = self.counts + other.counts
         self.dates = self.dates + other.dates
         self.currencies += other.currencies
@@ -135,7 +137,8 @@ def _survey_block(part: Part, block: Block, table: Table, share: float) -> Surve
         survey,
         rows=Counter({source.split: len(keys)}),
         found=len(block),
-        tall=block.tall,
+        tall=len(block.tall),
+        tallest=max(((n, source.name, line) for line, n in block.tall.items()), default=(0, "", 0)),
         counts=np.array(counts),
         dates=np.array(dated),
         files={source.index: Surveyed(*about, np.array(marks))},

@@ -254,7 +254,11 @@ def _file_notes(survey: Survey) -> Iterator[str]:
     if survey.others:
         yield f"{NOT_READ}, since it is hidden or in no format of a table: {survey.others}."
     if survey.tall:
-        yield f"Rows that take several lines, with a line break in quotes: {survey.tall:,}."
+        height, name, line = survey.tallest
+        yield (
+            f"Rows that take several lines, with a line break in quotes: {survey.tall:,}. The "
+            f"longest is in {name}, from line {line} to {line + height - 1}."
+        )
 
 
 def _type_notes(column: Column, seen: _Seen, options: TableOptions) -> Iterator[str]:
@@ -264,6 +268,17 @@ def _type_notes(column: Column, seen: _Seen, options: TableOptions) -> Iterator[
             f"{name} is taken as dates, in a spreadsheet's count of days. If it is not, name it in "
             "--numbers."
         )
+    elif column.date_order and dates.straddles_turn(text, column.date_order):
+        yield (
+            f"{name} has two-digit years, which are read as 1950 to 2049. If that is wrong, write "
+            "them with four digits."
+        )
+    if column.kind == "number" and cells.contains(text, "%"):
+        values = cells.read_numbers(
+            text.filter(pc.invert(pc.match_substring(text, "%"))), "."
+        ).values
+        if (values % 1 > 0).any() and np.nanmax(values) <= 1:
+            yield f"{name} mixes percentages with fractions: 50% is read as 50, and 0.5 as 0.5."
     if not counts.stray or column.kind == "date" or name in options.categories:
         return
     if column.kind == "number":

@@ -45,7 +45,8 @@ class Block:
     lines: np.ndarray
     errors: dict[int, str]  # Row -> why it cannot be used.
     harmless: set[int] = dataclasses.field(default_factory=set)  # Those that are not damage.
-    tall: int = 0  # How many rows take several lines.
+    # The first line of each row that takes several -> how many.
+    tall: dict[int, int] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -28,6 +28,7 @@ from beam_jobs.tables.sources.layout import (
 
 _DELIMITERS = "\t;,|"
 _QUOTED_AND_SPACED = re.compile(r'("[^"]*" )+"[^"]*"\s*')  # What R's write.table writes.
+_COUNTER_NAME = re.compile(r"id|no|num|index|row|#", re.IGNORECASE)
 csv.field_size_limit(2 * text.MAX_ROW_SIZE)
 
 
@@ -61,8 +62,13 @@ def chunks(layout: Layout, span: Span) -> Iterator[Chunk]:
 def parse(chunk: Chunk, layout: Layout, keep_empty: bool) -> Block:
     """Splits a chunk into cells, without the GIL."""
     block, heights = _split(chunk, layout)
-    if block.tall and (repaired := _without_stray_quotes(chunk, block, heights, layout)):
-        block, _ = _split(chunk._replace(data=repaired), layout)
+    if len(block) < chunk.lines and (
+        mended := _without_stray_quotes(chunk, block, heights, layout)
+    ):
+        block, heights = _split(chunk._replace(data=mended), layout)
+    block.tall = dict(
+        zip(block.lines[heights > 1].tolist(), heights[heights > 1].tolist(), strict=True)
+    )
     named = len(layout.names)
     for column in block.cells[named:]:
         block.reject(~is_blank(column), f"has more cells than the header's {named}")
@@ -108,6 +114,8 @@ def _has_row_names(layout: Layout, body: list[Row], lines: list[str]) -> bool:
     distinct = len({row.cells[0] for row in longer}) == len(longer)
     # Otherwise it is more likely that the last column has no name, or that commas are unquoted.
     like_r = layout.delimiter == "\t" or lines[body[0].end_line - 1].startswith('"')
+    counts = [row.cells[0] for row in body] == [str(number + 1) for number in range(len(body))]
+    like_r |= counts and len(body) > 9 and not _COUNTER_NAME.search(layout.names[0])
     return len(longer) > 0.9 * len(body) and distinct and like_r
 
 
@@ -147,7 +155,7 @@ def _split(chunk: Chunk, layout: Layout) -> tuple[Block, np.ndarray]:
             heights[row] += text.count_lines(record.encode())
 
     lines = chunk.line + np.cumsum(heights) - heights
-    block = Block(cells, lines, {}, tall=int(np.count_nonzero(heights > 1)))
+    block = Block(cells, lines, {})
     if ragged:
         _restore_ragged(block, ragged, regular, layout)
     return block, heights
@@ -181,23 +189,26 @@ def _without_stray_quotes(chunk: Chunk, block: Block, heights: np.ndarray, layou
     enough = 2 * inside >= (heights[tall] - 1) * (layout.width - 1)
     suspects = {*tall[enough].tolist(), *(row for row in block.errors if heights[row] > 1)}
     lines = chunk.data.splitlines(keepends=True) if suspects else []
+    usual = [set(column[:1000].to_pylist()) - {""} for column in block.cells] if suspects else []
     changed = False
     for row in suspects:
         own = slice(start := block.lines[row] - chunk.line, start + heights[row])
-        if _are_rows(lines[own], layout):
+        if _are_rows(lines[own], layout, usual):
             lines[own] = [text.whole_records(x, layout.delimiter, last=True)[0] for x in lines[own]]
             changed = True
     return b"".join(lines) if changed else b""
 
 
-def _are_rows(lines: list[bytes], layout: Layout) -> bool:
-    """Whether the lines of one record are each a whole row, with numbers in the same places."""
-    split = [line.decode().split(layout.delimiter) for line in lines[:100] if line.strip()]
-    rows = [cells for cells in split if len(cells) == layout.width]
-    if len(rows) < max(2, 0.8 * len(split)):
+def _are_rows(lines: list[bytes], layout: Layout, usual: list[set[str]]) -> bool:
+    """Whether the lines of one record are each a whole row, like the `usual` cells in a column."""
+    split = [line.decode().rstrip("\r\n").split(layout.delimiter) for line in lines if line.strip()]
+    ends = split[0], split[-1]
+    if all(len(cells) == layout.width > 1 and '"' in map(str.strip, cells) for cells in ends):
+        return True  # Ditto marks.
+    rows = [cells for cells in split[:100] if len(cells) == layout.width]
+    if len(rows) < max(2, 0.6 * len(split[:100])):
         return False
-    numbers = np.array([[bool(NUMBER.fullmatch(cell.strip())) for cell in row] for row in rows])
-    is_ditto = '"' in map(str.strip, split[0]) and '"' in map(str.strip, split[-1])
-    if is_ditto or numbers.any():
-        return is_ditto or bool((numbers.mean(axis=0) >= 0.8).any())
-    return len(rows) > 4 and layout.width > 1
+    return any(
+        sum(cell in known or bool(NUMBER.fullmatch(cell)) for cell in cells) >= 0.8 * len(rows)
+        for cells, known in zip(zip(*rows, strict=True), usual, strict=True)
+    )

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.tables.cells import MISSING, read_numbers
-from beam_jobs.tables.sources.block import Block, Chunk
+from beam_jobs.tables.sources.block import Block, Chunk, as_text
 from beam_jobs.tables.sources.layout import Layout, name_key
 from beam_jobs.tables.sources.read import chunks, parse
 from beam_jobs.tables.sources.totals import TAIL_ROWS, find_totals
@@ -72,12 +72,12 @@ def _starts_with_units(block: Block) -> bool:
 
 def _mark_footnotes(block: Block) -> None:
     """A footnote is a sentence alone in one of the last rows, and unlike the cells above it."""
-    above = block.column(0)[max(0, len(block) - 100) : max(1, len(block) - TAIL_ROWS)].to_pylist()
-    if any(map(_SENTENCE.search, above)):
-        return
+    notes = []
     for row in range(len(block) - 1, max(0, len(block) - TAIL_ROWS), -1):
         note, *others = map(str.strip, block.row(row))
         if any(others) or (note and not _SENTENCE.search(note)):
             break
-        if note and row not in block.harmless:
-            _overrule(block, row, "is a note below the table")
+        notes += [row] * bool(note and row not in block.harmless)
+    above = as_text(block.cells[0][: min(notes, default=0)][-100:]).to_pylist()
+    for row in notes if not any(map(_SENTENCE.search, above)) else ():
+        _overrule(block, row, "is a note below the table")

@@ -21,7 +21,6 @@ from beam_jobs.tables.sources.block import (
 from beam_jobs.tables.sources.layout import Layout, unique_names
 from beam_jobs.tables.sources.streams import open_bytes
 
-_BUFFER = 1 << 16  # For each column. Without one, Arrow holds a whole row group.
 _BATCH_BYTES = 32 << 20
 
 
@@ -91,7 +90,8 @@ def _batches(layout: Layout, start: int, end: int) -> Iterator[pa.RecordBatch]:
     if layout.rows is not None:
         yield from filter(len, layout.rows.combine_chunks().to_batches(step))
         return
-    with _opened(layout.path) as file:
+    # Without a buffer for each column, Arrow holds a whole row group. A bucket wants long reads.
+    with _opened(layout.path, min(1 << 20, _BATCH_BYTES // layout.width)) as file:
         starts = _group_starts(file)
         groups = [group for group, row in enumerate(starts[:-1]) if start <= row < end]
         # Cells may be long texts, or whole images.
@@ -107,13 +107,13 @@ def _group_starts(file: Any) -> list[int]:
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[Any]:
+def _opened(path: str, buffer_size: int = 0) -> Iterator[Any]:
     import pyarrow.parquet
 
     with open_bytes(path) as stream:
         try:
             yield pyarrow.parquet.ParquetFile(
-                stream, buffer_size=_BUFFER, pre_buffer=False, page_checksum_verification=True
+                stream, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True
             )
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise UserError(f"{path} is a damaged or incomplete Parquet file: {error}") from error

@@ -76,6 +76,8 @@ def read_chunks(layout: Layout, span: Span) -> Iterator[Chunk]:
             data = data if ahead else data.removesuffix(b"\x1a")  # How DOS ended a file.
             if not ahead and not data.endswith((b"\n", b"\r")):
                 data += b"\n"
+            if len(rest) > size and _is_endless_cell(data, layout):
+                raise too_long(layout.path, line)
             whole, rest = whole_records(data, layout.delimiter, last=not ahead)
             lines = count_lines(whole)
             if len(rest) > 2 * MAX_ROW_SIZE:
@@ -83,6 +85,14 @@ def read_chunks(layout: Layout, span: Span) -> Iterator[Chunk]:
             if whole:
                 yield Chunk(whole, line, lines, len(whole), last=not ahead and span.end is None)
                 line += lines
+
+
+def _is_endless_cell(data: bytes, layout: Layout) -> bool:
+    """Whether the first record's quote stays open past the limit, over lines that are not rows."""
+    if len(data) < MAX_ROW_SIZE or not data.count(b'"', 0, MAX_ROW_SIZE) % 2:
+        return False
+    lines, delimiter = data[:_HEAD_SIZE].splitlines(), layout.delimiter.encode()
+    return 2 * sum(line.count(delimiter) == layout.width - 1 for line in lines) < len(lines)
 
 
 def too_long(path: str, line: int) -> UserError:

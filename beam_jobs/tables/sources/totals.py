@@ -3,17 +3,26 @@
 Such a row is left out, so the proof must be one that chance would not give.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from beam_jobs.tables import cells, decimals
 from beam_jobs.tables.sources.block import Block
 
-TAIL_ROWS = 12  # Totals lie in the first two rows of a file, or among this many at its end.
+TAIL_ROWS = 30  # Totals lie in the first two rows of a file, or among this many at its end.
 _WINDOW = 300
 _COLUMNS = 20
 _MANY_TERMS = 10
+_SUMMARY_ROWS = 4  # Means, counts and the like, which may lie beside the totals.
+
+
+class _Suspect(NamedTuple):
+    row: int
+    values: np.ndarray
+    near: np.ndarray  # The nearest of the rows that it would sum.
+    beyond: np.ndarray  # All that it would not, itself among them.
 
 
 def find_totals(
@@ -35,14 +44,8 @@ def find_totals(
         subtotals = _subtotals(tail)
         tail[subtotals] = 0
 
-    # Each suspect, with its cells, the nearby rows that it would sum, and the rows that it would not.
-    suspects = []
-    for at in range(max(2, len(tail) - TAIL_ROWS), len(tail)) if last else ():
-        suspects.append((start + at, tail[at], tail[:at], tail[at:]))
-    for at in range(min(2, count - 2)) if first else ():
-        suspects.append((at, head[at], head[at + 1 :], head[: at + 1]))
-
     sums = tail.sum(axis=0) if whole and not start else None
+    suspects = [*(_at_end(tail, start) if last else ()), *(_at_start(head) if first else ())]
     for row, own, near, beyond in suspects:
         peak = np.abs(near).max(axis=0)
         if not ((np.abs(own) > (1 if whole else 10) * peak) & (peak > 0)).any():
@@ -50,11 +53,26 @@ def find_totals(
         if sums is None:
             sums = sum(_values(b, marks).sum(axis=0) for b in ([block] if whole else read_file()))
         equal = _is_sum(own, sums - beyond.sum(axis=0), peak) & (np.abs(own) > peak)
+        if (equal & (np.count_nonzero(near, axis=0) >= _MANY_TERMS)).any():
+            return subtotals, row
         # Among a few small numbers, one may be the sum of the others by chance.
-        sure = (equal & (np.count_nonzero(near, axis=0) >= _MANY_TERMS)).any()
-        if sure or (equal.sum() >= max(2, np.count_nonzero(own) - 1) and len(near) > 2):
+        is_alone = np.count_nonzero(beyond.any(axis=1)) == 1
+        if equal.sum() >= max(2, np.count_nonzero(own) - 1) and len(near) > 2 and is_alone:
             return subtotals, row
     return (subtotals if len(subtotals) > 2 else []), None
+
+
+def _at_start(head: np.ndarray) -> Iterator[_Suspect]:
+    for at in range(min(2, len(head) - 2)):
+        yield _Suspect(at, head[at], head[at + 1 :], head[: at + 1])
+
+
+def _at_end(tail: np.ndarray, start: int) -> Iterator[_Suspect]:
+    """Only notes, and a few more rows of numbers, may follow the totals."""
+    filled = np.flatnonzero(tail.any(axis=1))[-_SUMMARY_ROWS - 1 :]
+    for at in filled[filled >= len(tail) - TAIL_ROWS].tolist():
+        for end in range(at, max(1, at - _SUMMARY_ROWS), -1):
+            yield _Suspect(start + at, tail[at], tail[:end], tail[end:])
 
 
 def _number_columns(block: Block, start: int) -> tuple[dict[int, str], np.ndarray]:
@@ -109,5 +127,5 @@ def _subtotals(values: np.ndarray) -> list[int]:
     while start < len(values) and (found := _next_subtotal(values, start)):
         rows.append(found[0])
         start, telling = found[0] + 1, telling + found[1]
-    reaches_end = len(values) - start <= min(TAIL_ROWS, start / 4)
+    reaches_end = np.count_nonzero(values[start:].any(axis=1)) <= min(_SUMMARY_ROWS, start / 4)
     return rows if reaches_end and telling >= max(2, 0.7 * len(rows)) else []

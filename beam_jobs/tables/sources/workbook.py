@@ -108,6 +108,11 @@ def _opened(path: str) -> Iterator[Any]:
     except library.PasswordError as error:
         raise UserError(f"{path} is locked with a password. Save a copy without one.") from error
     except (library.CalamineError, OSError) as error:
+        if "Cell limit" in str(error):
+            raise UserError(
+                f"{path} spans too many cells ({error}). Delete any that lie far from the table, "
+                "or save the table as CSV."
+            ) from error
         raise UserError(f"{path} is a damaged or incomplete workbook: {error}") from error
 
 
