@@ -22,6 +22,7 @@ SETS_SHOWN = 12
 _PHOTOS_SHOWN = 4
 _SAMPLES = 8
 _MANY_COPIES = 10
+_COPIES_SENT = 8  # Of one photo. A placeholder can have thousands.
 _SKETCHES_AT_ONCE = 512
 
 
@@ -236,17 +237,17 @@ def _pieces(
     sketches: np.ndarray,
     cells: Cells,
 ) -> Iterator[tuple[int, Piece]]:
-    """Each photo whose bytes are its own goes to the cells, where other classes may match it."""
-    chosen: dict[str, tuple[int, Member]] = {}
+    """The photos that go to the cells, where other classes may match them."""
+    found = []
     related, named = grouped.unit_of(named=False), grouped.unit_of(named=True)
     for first, copies in grouped.copies().items():
         split = grouped.own_split(copies)
         own = (related[first], units[0][related[first]]), (named[first], units[1][named[first]])
-        for at in copies:
-            photo = grouped.photos[at]
-            if photo.digest not in chosen or photo.split == split:
-                chosen[photo.digest] = at, Member(photo._replace(split=split), first, own)
-    found = list(chosen.values())
+        # Those that will be stored come last, so that they stand for their bytes.
+        ordered = sorted(copies, key=lambda at: grouped.photos[at].split == split)
+        distinct = {grouped.photos[at].digest: at for at in ordered}
+        for at in list(distinct.values())[-_COPIES_SENT:]:
+            found.append((at, Member(grouped.photos[at]._replace(split=split), first, own)))
     for start in range(0, len(found), _SKETCHES_AT_ONCE):
         indexes, members = zip(*found[start : start + _SKETCHES_AT_ONCE], strict=True)
         block, leeway = sketches[list(indexes)], grouped.sets.leeway[list(indexes)]

@@ -38,9 +38,12 @@ def same_frame(first: np.ndarray, second: np.ndarray, leeway: np.ndarray | float
     agree = (np.abs(grey - other_grey) <= slack).all(axis=_PIXELS)
     agree &= (tint.max(axis=1) <= 1.5 + 0.15 * contrast).all(axis=_PIXELS)
     # A copy that kept its size cannot have moved, even by a pixel.
-    same_size = (first["size"] == second["size"]).all(axis=1)
-    agree &= ~same_size | (_motion(grey, other_grey) < _MAX_MOTION)
-    return agree & ~_other_grain(first["detail"], second["detail"], edges <= _FLAT)
+    if (still := agree & (first["size"] == second["size"]).all(axis=1)).any():
+        agree[still] = _motion(grey[still], other_grey[still]) < _MAX_MOTION
+    plain = edges <= _FLAT
+    if (bare := agree & (plain.mean(axis=_PIXELS) > 0.25)).any():
+        agree[bare] = ~_other_grain(first["detail"][bare], second["detail"][bare], plain[bare])
+    return agree
 
 
 def shifted_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -85,8 +88,8 @@ def _other_grain(detail: np.ndarray, other: np.ndarray, plain: np.ndarray) -> np
     """Whether both have noise on their plain ground, and not the same noise: two exposures."""
     detail, other, mask = (planes.astype(np.float32) for planes in (detail, other, plain))
     own, others = _mean(detail * detail, mask), _mean(other * other, mask)
-    noisy = (mask.mean(axis=_PIXELS) > 0.25) & (np.minimum(own, others) > 0.6)
-    return noisy & (_mean(detail * other, mask) < 0.15 * np.sqrt(own * others))
+    is_noisy = np.minimum(own, others) > 0.6
+    return is_noisy & (_mean(detail * other, mask) < 0.15 * np.sqrt(own * others))
 
 
 @functools.cache
@@ -186,9 +189,9 @@ def _steepness(planes: np.ndarray) -> np.ndarray:
 
 
 def _around(planes: np.ndarray, pick: np.ufunc) -> np.ndarray:
-    for _ in range(2):  # Down, and then across.
+    for behind, ahead in (np.s_[..., :-1, :], np.s_[..., 1:, :]), (np.s_[..., :-1], np.s_[..., 1:]):
         near = planes.copy()
-        pick(near[..., 1:, :], planes[..., :-1, :], out=near[..., 1:, :])
-        pick(near[..., :-1, :], planes[..., 1:, :], out=near[..., :-1, :])
-        planes = near.swapaxes(-2, -1)
+        pick(near[ahead], planes[behind], out=near[ahead])
+        pick(near[behind], planes[ahead], out=near[behind])
+        planes = near
     return planes
