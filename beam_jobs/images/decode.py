@@ -40,9 +40,9 @@ class UnreadablePhoto(Exception):
     """Its text is the reason, in a few words."""
 
 
-def stored_jpeg(content: bytes, max_side: int) -> bytes:
+def stored_jpeg(content: bytes, max_side: int, bits: int = 8) -> bytes:
     """Exactly the bytes that ingest stores for this file. Thread-safe."""
-    return as_jpeg(decode(content, max_side)[0])
+    return as_jpeg(decode(content, max_side, bits)[0])
 
 
 def as_jpeg(photo: Image.Image) -> bytes:
@@ -55,8 +55,21 @@ def encode(photo: Image.Image, output: IO[bytes]) -> None:
     photo.save(output, "JPEG", quality=QUALITY)
 
 
-def decode(content: bytes, max_side: int) -> tuple[Image.Image, tuple[int, int]]:
-    """The photo, upright, RGB and at most `max_side` long, and its size in the file."""
+def sensor_bits(content: bytes) -> int:
+    """How many bits the values of a 16-bit grey photo need. It is 8 for any other file."""
+    try:
+        photo = Image.open(io.BytesIO(content), formats=_FORMATS)
+        is_deep = photo.mode.startswith("I;16") and photo.width * photo.height <= _HUGE_PIXELS
+        return _bits_for(np.asarray(photo)) if is_deep else 8
+    except Exception:  # `decode` will say what is wrong with it.
+        return 8
+
+
+def decode(content: bytes, max_side: int, bits: int = 8) -> tuple[Image.Image, tuple[int, int]]:
+    """The photo, upright, RGB and at most `max_side` long, and its size in the file.
+
+    A 16-bit file is taken to use `bits` of them, or more if its values need more.
+    """
     if not content:
         raise UnreadablePhoto(EMPTY)
     try:
@@ -70,7 +83,7 @@ def decode(content: bytes, max_side: int) -> tuple[Image.Image, tuple[int, int]]
         huge = photo.width * photo.height > _HUGE_PIXELS
         with _one_huge_at_a_time if huge else contextlib.nullcontext():
             photo.load()
-            small = _opaque(photo).resize(
+            small = _opaque(photo, bits).resize(
                 size, Image.Resampling.BILINEAR, drafted[1] if drafted else None, reducing_gap=2
             )
         turn = _turn(photo)
@@ -96,10 +109,10 @@ def _turn(photo: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _opaque(photo: Image.Image) -> Image.Image:
+def _opaque(photo: Image.Image, bits: int) -> Image.Image:
     """Eight-bit RGB or grey, on white where it was transparent."""
     if photo.mode.startswith(("I", "F")):
-        return _eight_bit(photo)
+        return _eight_bit(photo, bits)
     if photo.has_transparency_data:
         layer = photo if photo.mode == "RGBA" else photo.convert("RGBA")
         white = Image.new("RGB", photo.size, "white")
@@ -110,16 +123,20 @@ def _opaque(photo: Image.Image) -> Image.Image:
     return photo.convert("L" if photo.mode == "1" else "RGB")
 
 
-def _eight_bit(photo: Image.Image) -> Image.Image:
-    """Sensors put 10 to 14 bits in a 16-bit file, so this takes the least range that fits."""
+def _bits_for(values: np.ndarray) -> int:
+    """Sensors put 10 to 14 bits in a 16-bit file, and the file seldom says so."""
+    peak = int(values.max())
+    return next(bits for bits in _DEPTHS if peak < 1 << bits)
+
+
+def _eight_bit(photo: Image.Image, bits: int) -> Image.Image:
     values = np.asarray(photo)
     if photo.mode.startswith("I;16"):
-        bits = next(bits for bits in _DEPTHS if values.max() < 1 << bits)
-        grey = (values >> bits - 8).astype(np.uint8)
-    else:
+        grey = (values >> max(bits, _bits_for(values)) - 8).astype(np.uint8)
+    else:  # These state no range, so take the smallest usual one that holds them.
         values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(0)
         peak = float(values.max())
-        limits = (1, *((1 << bits) - 1 for bits in _DEPTHS))
+        limits = (1, *((1 << depth) - 1 for depth in _DEPTHS))
         full = next((limit for limit in limits if peak <= limit), peak)
         grey = np.rint(values * (255 / full)).astype(np.uint8)
     if "transparency" in photo.info:

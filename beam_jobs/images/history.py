@@ -17,6 +17,7 @@ from beam_jobs.images.decode import UnreadablePhoto, stored_jpeg
 from beam_jobs.images.discover import Photo, is_companion
 from beam_jobs.images.discover.listing import LeftOut
 from beam_jobs.images.sampling import draw_sample
+from beam_jobs.images.schema import PhotoSchema
 from beam_jobs.images.shrink import Part, Shrunk, digest_of
 
 FILE_NAME = "splits.json"
@@ -110,7 +111,9 @@ def answer(pieces: Iterable[Remembered | Asked]) -> Iterable[tuple[Part, Earlier
     return answers.items()
 
 
-def share_kept(path: str, listing: Iterable[Photo | LeftOut], max_side: int) -> tuple[float, float]:
+def share_kept(
+    path: str, listing: Iterable[Photo | LeftOut], schema: PhotoSchema
+) -> tuple[float, float]:
     """About how many of the stored photos the input still has, and how many of its own are stored.
 
     Only a sample is decoded. Content decides, since other photos often have the same names.
@@ -129,7 +132,7 @@ def share_kept(path: str, listing: Iterable[Photo | LeftOut], max_side: int) -> 
                 yield photo
 
     def digests(photos: Iterable[Photo]) -> list[str]:
-        return list(ordered_map(lambda photo: _digest(photo, max_side), photos, cores()))
+        return list(ordered_map(lambda photo: _digest(photo, schema), photos, cores()))
 
     sample, found = draw_sample(noticed(), _MOST_DECODED)
     kept = sum(row.digest in digests(own) for row, own in namesakes.items()) / max(1, len(followed))
@@ -159,8 +162,8 @@ def _bucket(name: tuple[bool, str], buckets: int) -> int:
     return zlib.crc32(ascii(name).encode()) % buckets
 
 
-def _digest(photo: Photo, max_side: int) -> str:
+def _digest(photo: Photo, schema: PhotoSchema) -> str:
     try:
-        return digest_of(stored_jpeg(photo.read(), max_side))
+        return digest_of(stored_jpeg(photo.read(), schema.max_side, schema.bits))
     except UnreadablePhoto:
         return ""

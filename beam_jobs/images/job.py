@@ -12,6 +12,8 @@ from beam_jobs.dataset.draft import Contents, Draft
 from beam_jobs.dataset.manifest import Manifest, read_manifest
 from beam_jobs.dataset.splits import SPLITS, check_classes_meet
 from beam_jobs.images import history
+from beam_jobs.images.decode import UnreadablePhoto, sensor_bits
+from beam_jobs.images.discover import Photo
 from beam_jobs.images.discover.survey import Survey, no_photos, survey_input
 from beam_jobs.images.labels import check_listed, read_labels
 from beam_jobs.images.schema import PhotoSchema
@@ -19,6 +21,7 @@ from beam_jobs.ingest import Job, Results, origin_digest
 from beam_jobs.options import PhotoOptions
 
 SUPERVISED_KEYS = ("image", "label")
+_FIRST_LOOKS = 6
 
 
 class PhotoJob(Job):
@@ -68,7 +71,7 @@ class PhotoJob(Job):
             return same_place
         assert isinstance(present.schema, PhotoSchema)
         kept, known = history.share_kept(
-            f"{path}/{history.FILE_NAME}", self._survey.listing, present.schema.max_side
+            f"{path}/{history.FILE_NAME}", self._survey.listing, present.schema
         )
         # A small part of the photos, in another place, is an experiment beside the dataset.
         return kept >= 0.3 or (same_place and known >= 0.3)
@@ -85,6 +88,7 @@ class PhotoJob(Job):
             draft.scratch,
             self._survey.counts.total(),
             self._options.max_side,
+            self._bits,
             self._labels,
             self._history(draft),
             bursts=self._options.split_by != "random",
@@ -105,7 +109,7 @@ class PhotoJob(Job):
         labels = outcome.findings.labels
         parts = [part.history for part in sorted(outcome.facts(Written)) if part.history]
         return Contents(
-            PhotoSchema(labels, max_side, outcome.distinct, outcome.rule),
+            PhotoSchema(labels, max_side, outcome.distinct, outcome.rule, self._bits),
             {
                 "description": "Labelled photos. Duplicates and related photos share a split.",
                 **self._info,
@@ -124,6 +128,20 @@ class PhotoJob(Job):
     @functools.cached_property
     def _survey(self) -> Survey:
         return survey_input(self._input, self._options, self._labels)
+
+    @functools.cached_property
+    def _bits(self) -> int:
+        """One scale for all 16-bit photos, so that a dark one stays darker than the rest."""
+
+        def bits(photo: Photo) -> int:
+            try:
+                return sensor_bits(photo.read())
+            except UnreadablePhoto:
+                return 8
+
+        sample = self._survey.maybe_deep
+        first = max(map(bits, sample[:_FIRST_LOOKS]), default=8)
+        return first if first in (8, 16) else max([first, *map(bits, sample[_FIRST_LOOKS:])])
 
     def _history(self, draft: Draft) -> str:
         """The splits.json to honour, once it has proved to be whole."""

@@ -37,6 +37,7 @@ class Settings:
     scratch: str
     photos: int  # About how many there are.
     max_side: int = 256
+    bits: int = 8
     labels: Sequence[str] = ()  # From --labels, or empty.
     history: str = ""  # The splits.json to honour.
     bursts: bool = True
@@ -155,7 +156,8 @@ def _list(_: Any, listing: Any, settings: Any) -> Any:
 
 
 def _shrink(batch: shrink.Batch, settings: Settings) -> Iterator[Any]:
-    (photos, sketches), jpegs, rejected = shrink.shrink(batch, settings.scratch, settings.max_side)
+    result = shrink.shrink(batch, settings.scratch, settings.max_side, settings.bits)
+    (photos, sketches), jpegs, rejected = result
     members = collections.defaultdict(list)
     for at, photo in enumerate(photos):
         members[photo.part].append(at)

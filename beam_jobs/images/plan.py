@@ -159,7 +159,7 @@ def _deal(
     shares = splits.merge(merged, False).sizes if merged else {}
     free = {own.part: own.free for own in summaries}
     counts = {own.part: own.units[named] for own in summaries}
-    quotas = splits.quotas({part: (free[part], counts[part]) for part in free}, carved)
+    quotas = splits.quotas({part: (free[part], counts[part]) for part in free}, carved, named)
     wanted = {
         split: {part: quota * shares.get(part, 0) / free[part] for part, quota in own.items()}
         for split, own in quotas.items()

@@ -13,6 +13,7 @@ class PhotoSchema:
     # Split -> how many photos it holds, counting duplicates once.
     groups: dict[str, int] = dataclasses.field(default_factory=dict)
     split: SplitRule = dataclasses.field(default_factory=SplitRule)
+    bits: int = 16  # That the values of 16-bit photos use. Format version 1 assumed all.
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -97,13 +97,13 @@ def batches(
     yield Listed(items, unlabelled, examples)
 
 
-def shrink(batch: Batch, scratch: str, max_side: int) -> Result:
+def shrink(batch: Batch, scratch: str, max_side: int, bits: int = 8) -> Result:
     readable, thumbnails, left_out = [], [], []
     # Pillow releases the GIL while it encodes to a real file, but not to memory.
     with tempfile.TemporaryFile(buffering=0) as spool:
         for part, photo in batch.photos:
             try:
-                small, pixels = decode.decode(photo.read(), max_side)
+                small, pixels = decode.decode(photo.read(), max_side, bits)
             except decode.UnreadablePhoto as error:
                 other_kind = str(error) in (decode.NOT_A_PHOTO, decode.EMPTY)
                 item = Rejected(photo.path, photo.line, str(error))

@@ -2,7 +2,7 @@
 
 import collections
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from beam_jobs.dataset.splits import SHARES
@@ -36,10 +36,18 @@ def merge(units: Sequence[Unit], unfit: bool) -> Unit:
     return Unit(sizes, earlier, unfit, min(unit.lot for unit in units))
 
 
-def quotas(classes: Mapping[Part, tuple[int, int]], carved: Iterable[str]) -> Quotas:
-    """From each class's distinct photos and units. Rounding is carried from class to class."""
-    result: dict[str, dict[Part, float]] = {split: {} for split in carved}
-    for split, wanted in result.items():
+def quotas(
+    classes: Mapping[Part, tuple[int, int]], carved: Sequence[str], named: bool = False
+) -> Quotas:
+    """From each class's distinct photos and units. Rounding is carried from class to class.
+
+    Where most classes have only two `named` groups, they take turns to give a split one.
+    """
+    pairs = sorted(part for part, (_, units) in classes.items() if named and units == 2)
+    pairs *= 2 * len(pairs) > len(classes)
+    result: dict[str, dict[Part, float]] = {}
+    for turn, split in enumerate(carved):
+        result[split] = wanted = dict.fromkeys(pairs[turn :: len(carved)], 1.0)
         owed = 0.0
         for part, (photos, units) in sorted(classes.items()):
             if units >= FEWEST_UNITS:

@@ -55,6 +55,10 @@ LAYOUTS = {
         "maps/1": ("maps", None),
         "c/1": ("c", None),
     },
+    "splits in names": {
+        f"{label}/{split}_1": (label, split) for label in "ab" for split in ("train", "test")
+    },
+    "a class named valid": {f"{name}/1": (name, None) for name in ("valid", "torn", "faded")},
     "vehicles": {"train/1": ("train", None), "car/1": ("car", None)},
     "words": {"test tube/1": ("test tube", None), "train station/1": ("train station", None)},
 }
@@ -104,7 +108,7 @@ def test_known_labels_settle_a_single_class(tmp_path):
     [
         (["1.jpg"], "no labelled photos"),
         (["train/1.jpg", "test/1.jpg"], "hold no class folders"),
-        (["train/a/1", "train/b/1", "holdout/a/1", "holdout/b/1"], "a split or a class"),
+        (["train/a/1", "train/b/1", "kept/a/1", "kept/b/1"], "a split or a class"),
         ([], "does not exist"),
     ],
 )
@@ -176,6 +180,18 @@ def test_a_folder_that_holds_no_class_is_listed(tmp_path, extra, wrapper):
     found = find_photos(str(tmp_path))
     assert [photo.label for photo in found.photos] == ["a", "b"]
     assert {item.path for item in found.ignored} == {wrapper + name for name in extra}
+
+
+@pytest.mark.parametrize(("wrapper", "stray"), [("images", 3), ("flowers", 1)])
+def test_a_wrapper_beside_other_photos_is_no_class(tmp_path, wrapper, stray):
+    names = [f"{wrapper}/{label}/{number}" for label in "ab" for number in range(12)]
+    found = find_photos(tree(tmp_path, *names, *(f"docs/{number}" for number in range(stray))))
+    assert {photo.label for photo in found.photos} == {"a", "b"}
+
+
+def test_a_test_folder_that_is_no_split_is_named(tmp_path):
+    found = find_photos(tree(tmp_path, "a/1", "a/test/1", "b/1", "c/1"))
+    assert "no such folder: 'a/test'" in found.notes[0]
 
 
 def test_a_looping_link_ends(tmp_path):

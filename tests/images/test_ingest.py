@@ -1,10 +1,12 @@
 import collections
 import csv
+import io
 import shutil
 import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.manifest import read_manifest
@@ -112,6 +114,21 @@ def test_too_many_unreadable_photos(build, path):
 def test_nothing_readable(build):
     with pytest.raises(UserError, match=r"No usable photos.*\n.*empty file"):
         build({"a/1.jpg": b"", "b/1.jpg": b""})
+
+
+def test_deep_photos_share_one_scale(build, path):
+    files = {
+        f"{label}/{n}.png": encoded(
+            Image.fromarray(np.asarray(scene(n).convert("L"), "u2") * gain), "PNG"
+        )
+        for label, gain in (("dim", 3), ("bright", 16))
+        for n in range(4)
+    }
+    stored = build(files)
+    dim, bright = (Image.open(io.BytesIO(stored[f"{c}/0.png"]["image"])) for c in ("dim", "bright"))
+    assert np.mean(bright) == pytest.approx(np.mean(scene(0).convert("L")), abs=2)
+    assert np.mean(dim) == pytest.approx(np.mean(bright) * 3 / 16, abs=2)
+    assert read_manifest(path).schema.bits == 12
 
 
 def test_labels_file(build, path, tmp_path, capsys):

@@ -105,6 +105,13 @@ def test_a_group_column_divides_what_the_users_splits_leave_open(build, path):
     assert list(rejected(path)[0].values()) == ["20.jpg", "74", "repeats another row"]
 
 
+def test_classes_of_two_groups_take_turns(build):
+    files = {f"{number}.jpg": encoded(scene(number)) for number in range(32)}
+    rows = ["path,label,person", *(f"{n}.jpg,c{n // 8},p{n // 4}" for n in range(32))]
+    stored = build(files | {"l.csv": "\n".join(rows).encode()})
+    assert held_out_whole(stored, lambda name: int(name[:-4]) // 4)
+
+
 def test_parts_on_a_plain_ground_are_all_used(build, path):
     build({f"{n % 2}/{n}.jpg": encoded(part(n, n % 2), quality=90) for n in range(100)})
     assert read_manifest(path).schema.groups == {"train": 80, "validation": 10, "test": 10}

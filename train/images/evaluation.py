@@ -86,17 +86,17 @@ def score_input(
     if options and (options.labels or options.max_side != PhotoOptions.max_side):
         raise UserError("A trained model has its own --labels and --max_side. Drop them.")
     record = folder.trained()
-    names, max_side = record.schema.labels, record.schema.max_side
+    names, schema = record.schema.labels, record.schema
     found = find_photos(input, names, options)
     photos = [photo for photo in found.photos if not is_companion(photo.path)]
     index = {name: place for place, name in enumerate(names)}
     labels = np.array([index.get(photo.label, -1) for photo in photos], int)
-    reasons, related = _choose(photos, labels, max_side, trained_on)
+    reasons, related = _choose(photos, labels, schema, trained_on)
     counts, notes = _account(photos, reasons, [str(row) for row in found.unusable], names)
     if not (usable := [number for number in range(len(photos)) if number not in reasons]):
         raise UserError("\n".join([f"No photo of {input} is left to score.", *notes]))
 
-    results = classifier(load_model(folder), max_side)(photos[number].read for number in usable)
+    results = classifier(load_model(folder), schema)(photos[number].read for number in usable)
     logits, familiarity = zip(
         *meter("Scoring", len(usable), "photos", iterable=results), strict=True
     )
@@ -123,7 +123,7 @@ def score_input(
 
 
 def _choose(
-    photos: Sequence[Photo], labels: np.ndarray, max_side: int, trained_on: TrainedOn | None
+    photos: Sequence[Photo], labels: np.ndarray, schema: PhotoSchema, trained_on: TrainedOn | None
 ) -> tuple[dict[int, str], np.ndarray]:
     """Photo -> why it is left out. Then for each photo the number of its group."""
 
@@ -131,7 +131,8 @@ def _choose(
         if labels[number] < 0:
             return _UNKNOWN_CLASS
         try:
-            return identity.sketch_stored([stored_jpeg(photos[number].read(), max_side)], max_side)
+            jpeg = stored_jpeg(photos[number].read(), schema.max_side, schema.bits)
+            return identity.sketch_stored([jpeg], schema.max_side)
         except UnreadablePhoto as error:
             return str(error)
 

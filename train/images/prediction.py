@@ -38,7 +38,7 @@ class PhotoPredictor:
     def __init__(self, folder: ModelFolder[PhotoSchema]) -> None:
         schema = folder.trained().schema
         self._names, self._max_side = schema.labels, schema.max_side
-        self._classify = classifier(load_model(folder), schema.max_side)
+        self._classify = classifier(load_model(folder), schema)
         self._suffixes = ["", *(f"_{n + 2}" for n in range(RUNNERS_UP))][: len(self._names)]
         fields = [("path", pa.string())]
         for suffix in self._suffixes:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.images.decode import UnreadablePhoto, stored_jpeg
+from beam_jobs.images.schema import PhotoSchema
 from train.engine import devices
 from train.images import inputs
 from train.images.familiarity import Answer, answering
@@ -17,7 +18,9 @@ Read = Callable[[], bytes]
 Result = Answer | str  # Or why the photo has none.
 
 
-def classifier(model: keras.Model, max_side: int) -> Callable[[Iterable[Read]], Iterator[Result]]:
+def classifier(
+    model: keras.Model, schema: PhotoSchema
+) -> Callable[[Iterable[Read]], Iterator[Result]]:
     """A function, traced once, that gives a result for each of its reads, in order."""
     size, model = model.input_shape[1], answering(model)
 
@@ -31,7 +34,7 @@ def classifier(model: keras.Model, max_side: int) -> Callable[[Iterable[Read]], 
 
     def stored(read: Read) -> bytes | str:
         try:
-            return stored_jpeg(read(), max_side)
+            return stored_jpeg(read(), schema.max_side, schema.bits)
         except UnreadablePhoto as error:
             return str(error)
 

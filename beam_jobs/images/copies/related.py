@@ -70,10 +70,15 @@ class Scenes:
         spectra = np.abs(self._waves).reshape(self._size, -1)  # A shift leaves these as they are.
         pairs = near_pairs(np.hstack([spectra, self._palettes]), 4, within=1)
         pairs = pairs[self.textured[pairs].all(axis=1)]
-        low, usual = np.percentile(self._strangers, [25, 50])
+        low, usual, high = np.percentile(self._strangers, [25, 50, 75])
+        if low < usual / 2:  # With few bursts, a quarter of all pairs lie within one.
+            low = 2 * usual - high
         # The less that strangers vary, the nearer to them the limit may lie.
         limit = max(min(_MAX_MOVED_ERROR, low / 4), min(0.6 * low, low - 6 * (usual - low)))
-        return pairs[(self._errors(pairs) < limit) & (usual > _MAX_MOVED_ERROR)]
+        errors = self._errors(pairs)
+        if (errors < limit).sum() > 0.6 * self._size:  # The class is made of bursts.
+            limit = max(limit, 0.75 * _rare(self._strangers)[0])
+        return pairs[(errors < limit) & (usual > _MAX_MOVED_ERROR)]
 
     def runs(self, folders: np.ndarray) -> np.ndarray:
         """For each photo, the first of its run of near frames. No run leaves its folder."""

@@ -196,7 +196,11 @@ def _group_column(columns: Columns, others: Sequence[str], sample: Sequence[Cell
         counts = collections.Counter(group for _, group in rows if group)
         is_measure = any(_number(group) % 1 > 0 for group in counts)
         repeats = len(counts) < 0.7 * len(rows) and not is_measure
-        if has_enough_groups(set(rows)) and (is_group_name(name) or repeats):
+        if (
+            has_enough_groups(set(rows), 2)
+            if is_group_name(name)
+            else repeats and has_enough_groups(set(rows))
+        ):
             # A patient holds several lesions, and of other columns the finest is likeliest.
             fineness = -len(counts) if is_group_name(name) else len(counts)
             found[name] = _key(name) == "group", is_group_name(name), fineness

@@ -13,14 +13,16 @@ Folder = tuple[str, ...]
 
 FEWEST_GROUPS = 3  # One for each split.
 _DEEPEST_GROUP = 3
+_MANY_PHOTOS = 20  # Beside these, a folder of one photo is a stray.
 _CONTAINER = r"(images?|imgs?|jpe?gs?|jpeg ?images|data|dataset|files)"
 _ANY_CONTAINER = rf"({_CONTAINER}|photos|pictures|pics|set)"
 _UNLABELLED = re.compile(
     rf"(no ?labels?|(un|not ?)(label+ed|sorted|classified|categori[sz]ed))( ?{_ANY_CONTAINER})?"
 )
-_NO_CLASS = re.compile(
-    rf"(all ?)?{_CONTAINER}|(test|testing|val|valid|validation|pred|predict)( ?{_ANY_CONTAINER})?"
-    rf"|train(ing)? ?{_ANY_CONTAINER}|{_ANY_CONTAINER} (train|test|val)"
+_WRAPPER = re.compile(rf"(all ?)?{_CONTAINER}")
+_UNSORTED_SPLIT = re.compile(
+    rf"(test|testing|val|validation|pred|predict)( ?{_ANY_CONTAINER})?"
+    rf"|(train|training|valid) ?{_ANY_CONTAINER}|{_ANY_CONTAINER} (train|test|val)"
 )
 
 
@@ -62,10 +64,10 @@ class Layout:
                 return (place, folder[depth:]) if place.label.strip() else None
         return None
 
-    def group_names(self, folders: Iterable[Folder], deepest: int = _DEEPEST_GROUP) -> set[str]:
+    def group_names(self, folders: Iterable[Folder]) -> set[str]:
         """Sets `group_depth` to the first level that has enough subfolders, and gives those."""
         found = [own for folder in folders if (own := self.find(folder))]
-        for depth in range(1, deepest + 1):
+        for depth in range(1, _DEEPEST_GROUP + 1):
             pairs = {(place.label, "/".join(rest[:depth])) for place, rest in found}
             if has_enough_groups(pairs):
                 self.group_depth = depth
@@ -73,11 +75,12 @@ class Layout:
         return set()
 
 
-def has_enough_groups(pairs: Collection[tuple[str, str]]) -> bool:
-    """Given distinct (class, group) pairs, whether half the classes can fill every split."""
+def has_enough_groups(pairs: Collection[tuple[str, str]], each: int = FEWEST_GROUPS) -> bool:
+    """Given distinct (class, group) pairs, whether half the classes have `each` groups."""
     counts = collections.Counter(label for label, name in pairs if name)
-    enough = sum(count >= FEWEST_GROUPS for count in counts.values())
-    return enough > 0 and 2 * enough >= len({label for label, _ in pairs})
+    enough = sum(count >= each for count in counts.values())
+    names = {name for _, name in pairs if name}
+    return len(names) >= FEWEST_GROUPS and 2 * enough >= len({label for label, _ in pairs})
 
 
 def is_unlabelled(name: str) -> bool:
@@ -109,52 +112,67 @@ def _words(name: str) -> str:
 
 
 def _holds_no_class(name: str, keys: set[str]) -> bool:
-    plain = is_unlabelled(name) or _NO_CLASS.fullmatch(_words(name))
-    return bool(plain) and label_key(name) not in keys
+    is_plain = any(
+        kind.fullmatch(_words(name)) for kind in (_UNLABELLED, _WRAPPER, _UNSORTED_SPLIT)
+    )
+    return is_plain and label_key(name) not in keys
 
 
 def _unwrap(tree: Tree, keys: set[str], stop_at_split: bool = False) -> Tree:
-    """Goes into a folder that is alone, but for loose photos of no class beside it."""
-    while True:
-        children = {
-            name: child
-            for name, child in tree.children().items()
-            if child.holds_folders or not _holds_no_class(name, keys)
-        }
-        if len(children) != 1:
-            return tree
-        ((name, only),) = children.items()
-        if label_key(name) in keys or not only.holds_folders:
-            return tree
-        if stop_at_split and split_named(name) and not any(map(split_named, only.children())):
-            return tree
-        tree = only
+    """Goes into a folder that only wraps the class folders."""
+    while inner := _wrapped(tree, keys):
+        name = inner.path[-1]
+        if label_key(name) in keys or not inner.holds_folders:
+            break
+        if stop_at_split and split_named(name) and not any(map(split_named, inner.children())):
+            break
+        tree = inner
+    return tree
+
+
+def _wrapped(tree: Tree, keys: set[str]) -> Tree | None:
+    """A folder that is alone, but for strays, or that is named "images" and holds most photos."""
+    children = tree.children()
+    filled = [
+        child
+        for name, child in children.items()
+        if child.holds_folders
+        or not (_holds_no_class(name, keys) or (child.photos == 1 and tree.photos > _MANY_PHOTOS))
+    ]
+    if len(filled) == 1:
+        return filled[0]
+    for child in filled:
+        if _WRAPPER.fullmatch(_words(child.path[-1])) and 2 * child.photos >= tree.photos:
+            inside = child.children()
+            is_split = any(split_mentioned(other.path[-1]) for other in filled)
+            if len(inside) > 1 and inside.keys().isdisjoint(children) and not is_split:
+                return child
+    return None
 
 
 def _classes(
     tops: dict[str, Tree], keys: set[str], split: str | None = None
 ) -> dict[Folder, Place]:
     """A place for each of these folders. One that is no class has an empty label."""
-    places = {tree.path: Place(name, split) for name, tree in tops.items()}
-    # "test" and "images" are classes only where little else could be, or as one of a series.
-    plain = [name for name in tops if _holds_no_class(name, keys)]
-    has_others = len(tops) - len(plain) >= 2
+    plain = {name for name in tops if _holds_no_class(name, keys)}
+    others, names = len(tops) - len(plain), keys | set(map(label_key, tops))
+    places = {}
     for name, tree in tops.items():
-        if name in plain and (has_others or is_unlabelled(name) or len(tops) == 1):
-            places[tree.path] = Place("")
-        inner = (
-            _unwrap(tree, keys | set(map(label_key, tops))).children() if tree.holds_folders else {}
-        )
+        # "test" may be a class beside "control", and "img1" beside "img2".
+        beside = 2 if _UNSORTED_SPLIT.fullmatch(_words(name)) else min(1, len(tops) - 1)
+        is_class = name not in plain or (others < beside and not is_unlabelled(name))
+        places[tree.path] = Place(name if is_class else "", split)
+        inner = _unwrap(tree, names).children() if tree.holds_folders else {}
         again = [label for label in inner if label in tops and label != name]
         if len(again) < 2 or 2 * len(again) < len(inner) or label_key(name) in keys:
             continue
         # It holds the other classes again: as a split, as more photos, or unzipped twice.
         places[tree.path] = Place("")
-        own = split or split_mentioned(name)
+        own = split_mentioned(name)
         for label, part in inner.items():
             outer = tops.get(label)
             is_copy = outer and (outer.photos, outer.size) == (part.photos, part.size)
-            places[part.path] = Place("" if is_copy and not own else label, own)
+            places[part.path] = Place("" if is_copy and not own else label, own or split)
     return places
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from beam_jobs.common import files
 from beam_jobs.dataset.rejected import Rejected
+from beam_jobs.dataset.splits import split_mentioned
 from beam_jobs.images.discover.layout import Layout, is_unlabelled
 from beam_jobs.images.discover.lists import PhotoList, Row
 from beam_jobs.images.discover.matching import (
@@ -48,6 +49,7 @@ class Listing:
     only_listed: bool = False  # Whether the input is the lists, and not the folder around them.
     by_name: bool = True  # Whether rows need an `Index`, or are paths as they stand.
     split_folders: bool = False  # Whether listed photos take their split from their folders.
+    split_names: bool = False  # Whether photos in class folders take it from their names.
     spellings: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Spelling -> class.
     missing: frozenset[str] = frozenset()  # Labels in a list that stand for none.
 
@@ -103,12 +105,14 @@ class Listing:
     def _placed(self, photo: Photo, remark: Row | None) -> Photo | LeftOut:
         if files.is_clutter(photo.path):
             return LeftOut(Rejected(photo.path, None, CLUTTER))
-        if not (found := self.layout.find(tuple(photo.path.split("/")[:-1]))):
+        if not (found := self.layout.find(photo.folder)):
             is_list = any(table.file.path == photo.path for table in self.lists)
             reason = "a list of photos" if is_list else UNLISTED if self.lists else NO_CLASS
             return LeftOut(Rejected(photo.path, None, reason))
         (label, split), below = found
         group = "/".join(below[: self.layout.group_depth])
+        if self.split_names:
+            split = split or split_mentioned(posixpath.basename(photo.path))
         if remark:
             split, group = split or remark.split, remark.group or group
         return photo._replace(label=self._spelt(label), split=split, group=group)

@@ -77,15 +77,15 @@ class Probe(NamedTuple):
 
 def sample_lists(
     source: Source, candidates: Iterable[Photo]
-) -> tuple[dict[Photo, list[Cells]], list[UserError]]:
+) -> tuple[dict[Photo, list[Cells]], dict[Photo, UserError]]:
     """Rows from all over each file, and the errors of files that cannot be read."""
-    samples, errors = {}, []
+    samples, errors = {}, {}
     for file in candidates:
         try:
             with source.unpacked(file) as path:
                 sample, _ = draw_sample((c for _, c in read_list(path, source.encoding)), _SAMPLE)
         except UserError as error:
-            errors.append(error)
+            errors[file] = error
             continue
         if sample:
             samples[file] = sorted(sample, key=len, reverse=True)

@@ -30,6 +30,10 @@ class Photo(NamedTuple):
     group: str = ""  # Its subfolder, or its cell in a list's column of groups.
 
     @property
+    def folder(self) -> tuple[str, ...]:
+        return tuple(self.path.split("/")[:-1])
+
+    @property
     def key(self) -> bytes:
         """Equal only for a row that a list repeats. It is as good as random."""
         identity = ascii((self.path, self.label, self.split or "train")).encode()

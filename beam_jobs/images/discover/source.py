@@ -31,10 +31,6 @@ class Source:
         whole = files.File(f"{self.root}/{file.name}", *file[1:])
         return Photo(file.name, "", None, whole, file.size)
 
-    def stamp(self, photo: Photo) -> tuple[str, int, int]:
-        """Changes with the file, but not with where the input lies."""
-        return photo.path, photo.size, photo.file.modified
-
     @contextlib.contextmanager
     def unpacked(self, photo: Photo) -> Iterator[str]:
         """A path at which this file can be read."""

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import hashlib
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
@@ -11,12 +10,12 @@ from typing import NamedTuple
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
 from beam_jobs.common.labels import MISSING, check_na
-from beam_jobs.dataset.splits import split_mentioned
+from beam_jobs.dataset.splits import split_mentioned, split_named
 from beam_jobs.images import labels
 from beam_jobs.images.discover import archive, columns, lists, matching
+from beam_jobs.images.discover.contents import Contents
 from beam_jobs.images.discover.layout import (
     FEWEST_GROUPS,
-    Folder,
     Layout,
     Place,
     Tree,
@@ -24,12 +23,11 @@ from beam_jobs.images.discover.layout import (
 )
 from beam_jobs.images.discover.listing import Listing
 from beam_jobs.images.discover.lists import Probe
-from beam_jobs.images.discover.photo import Photo, is_companion
+from beam_jobs.images.discover.photo import Photo
 from beam_jobs.images.discover.rows import OTHER_LIST, SEVERAL, TABLE
 from beam_jobs.images.discover.source import Source
 from beam_jobs.options import PhotoOptions
 
-_MOST_TABLES, _MOST_TEXTS = 1000, 20  # More are one for each photo, and no lists.
 _BATCH_FOLDER = re.compile(r".*(images?|part|batch|upload|shard)\W?_?\d+", re.IGNORECASE)
 _GROUP_FOLDER = re.compile(rf"(.*[\W_])?({columns.GROUP_WORDS})[\W_]*\d.*", re.IGNORECASE)
 
@@ -49,6 +47,7 @@ class Survey:
     grouping: Grouping
     notes: list[str]
     digest: str  # Changes with any file that is read.
+    maybe_deep: list[Photo]  # A sample of the photos that may have 16 bits.
 
 
 def survey_input(input: str, options: PhotoOptions, known: Sequence[str] = ()) -> Survey:
@@ -77,28 +76,14 @@ def no_photos(input: str, example: object = None) -> UserError:
 class _Surveyor:
     def __init__(self, source: Source, options: PhotoOptions, known: Sequence[str]) -> None:
         self._source, self._options, self._known = source, options, known
-        self._contents: dict[Folder, tuple[int, int]] = {}
-        self._tables: list[Photo] = []
-        self._texts: dict[Folder, list[Photo]] = {}
-        self._digest = hashlib.sha256()
+        self._contents = Contents()
         self._notes: list[str] = []
 
     def walk(self) -> bool:
         """Counts the photos of each folder. False if there is no file."""
-        photo = None
         for photo in self._source.walk():
-            self._stamp(photo)
-            if files.is_clutter(photo.path):
-                continue
-            folder = tuple(photo.path.split("/")[:-1])
-            if not is_companion(photo.path):
-                count, size = self._contents.get(folder, (0, 0))
-                self._contents[folder] = count + 1, size + photo.size
-            elif TABLE.search(photo.path) and len(self._tables) < _MOST_TABLES:
-                self._tables.append(photo)
-            elif OTHER_LIST.search(photo.path) and len(folder) <= 3:
-                self._texts[folder] = [*self._texts.get(folder, ()), photo][: _MOST_TEXTS + 1]
-        return photo is not None
+            self._contents.add(photo)
+        return bool(self._contents.files)
 
     def read_folder(self, input: str) -> Survey:
         unclear = []
@@ -108,24 +93,26 @@ class _Surveyor:
             layout, unclear = Layout(), [error]
         classes = {labels.label_key(place.label) for place in layout.places.values()} - {""}
         trusted = len(classes) > 1 or not classes.isdisjoint(map(labels.label_key, self._known))
-        texts = [file for own in self._texts.values() if len(own) <= _MOST_TEXTS for file in own]
         candidates = [
             file
-            for file in self._tables + texts
-            if "submission" not in file.path.lower()
-            and not (trusted and layout.find(tuple(file.path.split("/")[:-1])))
+            for file in self._contents.lists
+            if "submission" not in file.path.lower() and not (trusted and layout.find(file.folder))
         ]
         samples, errors = lists.sample_lists(self._source, candidates)
         # Our own predictions have a path and a label, too.
-        samples = {file: own for file, own in samples.items() if "confidence" not in own[0]}
-        probes = _without_guesses(self._probe_by_name(samples))
-        probes = [probe for probe in probes if probe.matches or not self._contents]
+        others = {file: own for file, own in samples.items() if "confidence" not in own[0]}
+        probes = _without_guesses(self._probe_by_name(others if others or trusted else samples))
+        probes = [probe for probe in probes if probe.matches or not self._contents.folders]
+        # Any other text file is likelier a note than a list.
+        unread = [
+            e for file, e in errors.items() if TABLE.search(file.path) or split_mentioned(file.path)
+        ]
         if trusted and not any(self._overrules(probe, layout) for probe in probes):
             beside = [own for probe in probes if (own := self._beside_folders(probe, layout))]
-            self._notes += [f"Not read as a list: {error}" for error in errors[:1]]
+            self._notes += [f"Not read as a list: {error}" for error in unread[:1]]
             return self._finish(Listing(self._source, layout), beside)
-        if unread := [error for error in errors if "readme" not in str(error).lower()]:
-            raise unread[0]
+        if unread or (errors and not probes):
+            raise [*unread, *errors.values()][0]
         if probes:
             return self._finish(Listing(self._source), self._labelled(probes))
         if unclear or not classes:
@@ -135,16 +122,16 @@ class _Surveyor:
     def read_lists(self, tables: Sequence[Photo]) -> Survey:
         samples, errors = lists.sample_lists(self._source, tables)
         if errors:
-            raise errors[0]
+            raise next(iter(errors.values()))
         for table in tables:
-            self._stamp(table)
+            self._contents.stamp(table)
         probes = lists.probe_lists(self._source, samples, _as_written, self._options)
         by_name = 2 * sum(len(p.matches) for p in probes) <= sum(map(len, samples.values()))
         if by_name:
             probes = self._probe_by_name(samples)
-            for photo in filter(lambda photo: not is_companion(photo.path), self._source.walk()):
+            for photo in self._source.walk():
                 if re.search(matching.EXTENSION, photo.path):
-                    self._stamp(photo)
+                    self._contents.stamp(photo)
         for file in samples.keys() - {probe.list.file for probe in probes}:
             names = list(samples[file][0])
             if self._options.path_column:
@@ -158,15 +145,10 @@ class _Surveyor:
         listing = Listing(self._source, only_listed=True, by_name=by_name)
         return self._finish(listing, self._labelled(probes))
 
-    def _stamp(self, photo: Photo) -> None:
-        self._digest.update(ascii(self._source.stamp(photo)).encode())
-
     def _layout(self) -> Layout:
-        layout = read_layout(Tree(self._contents), self._known)
-        keys, own_name = (
-            set(map(labels.label_key, self._known)),
-            posixpath.basename(self._source.root),
-        )
+        layout = read_layout(Tree(self._contents.folders), self._known)
+        keys = set(map(labels.label_key, self._known))
+        own_name = posixpath.basename(self._source.root)
         found = (labels.label_key(place.label) for place in layout.places.values())
         if labels.label_key(own_name) in keys and keys.isdisjoint(found):
             return Layout({(): Place(own_name)})
@@ -187,7 +169,9 @@ class _Surveyor:
         own = probe.list.columns
         if self._options.label_column:
             return bool(own.labels)
-        placed = [(row, found[0].label) for row, p in probe.matches if (found := _place(layout, p))]
+        placed = [
+            (row, found[0].label) for row, p in probe.matches if (found := layout.find(p.folder))
+        ]
         if placed and all(_BATCH_FOLDER.fullmatch(folder) for _, folder in placed):
             return bool(own.labels or own.choices)
         given, folders = [row.label for row, _ in placed], [folder for _, folder in placed]
@@ -197,7 +181,7 @@ class _Surveyor:
         """What a list adds to class folders: splits, groups, or the labels of other photos."""
         own = probe.list.columns
         classes = {place.label for place in layout.places.values()}
-        loose = [row for row, photo in probe.matches if not _place(layout, photo)]
+        loose = [row for row, photo in probe.matches if not layout.find(photo.folder)]
         if 2 * sum(row.label in classes for row in loose if row.label) > len(probe.matches):
             return probe
         group = own.group if own.group != columns.FOLDER else ""
@@ -235,6 +219,7 @@ class _Surveyor:
             listing,
             lists=lists.with_times(probes),
             missing=frozenset(MISSING if missing is None else missing) - set(self._known),
+            split_names=self._contents.has_splits_in_names,
             split_folders="train" in in_folders and len(in_folders - {None}) > 1,
         )
         grouping = self._grouping(listing, probes)
@@ -245,11 +230,15 @@ class _Surveyor:
         for (split, label), count in counts.items():
             totals[split, spellings[label]] += count
         listing = dataclasses.replace(listing, spellings=spellings)
-        return Survey(listing, totals, grouping, self._notes + notes, self._digest.hexdigest())
+        contents = self._contents
+        for _, photo in (match for probe in probes for match in probe.matches):
+            contents.consider(photo)
+        notes += self._notes + _unused(listing, probes, contents, self._options)
+        return Survey(listing, totals, grouping, notes, contents.digest, contents.maybe_deep)
 
     def _count(self, listing: Listing) -> collections.Counter[tuple[str, str]]:
         counts: collections.Counter[tuple[str, str]] = collections.Counter()
-        for folder, (count, _) in self._contents.items():
+        for folder, (count, _) in self._contents.folders.items():
             if found := listing.layout.find(folder):
                 counts[found[0].split or "train", found[0].label] += count
         folders, unknown, column = set(), 0, ""
@@ -267,13 +256,13 @@ class _Surveyor:
             check_na(column, unknown, counts.total(), {label for _, label in counts})
         for file in (file for folder in sorted(folders) for file in matching.files_in(folder)):
             if matching.is_candidate(name := posixpath.basename(file.name)):
-                self._stamp(self._source.photo(file._replace(name=name)))
+                self._contents.stamp(self._source.photo(file._replace(name=name)))
         return counts
 
     def _grouping(self, listing: Listing, probes: Sequence[Probe]) -> Grouping:
         split_by, tables = self._options.split_by, [table.columns for table in listing.lists]
         if time := max((own.time for own in tables), default=""):
-            return Grouping(time=time)
+            return Grouping(time=time if "test" in dict(listing.lists[0].cuts).values() else "")
         asked = split_by not in ("auto", "random")
         if column := max((own.group for own in tables), default=""):
             names = {p.list.row(0, cells).group for p in probes for cells in p.sample} - {""}
@@ -288,10 +277,12 @@ class _Surveyor:
             )
         elif split_by == "folder":
             listing.layout.group_depth = 1
-            below = (listing.layout.find(folder) for folder in self._contents)
+            below = (listing.layout.find(folder) for folder in self._contents.folders)
             names = {found[1][0] for found in below if found and found[1]}
         else:
-            names = listing.layout.group_names(self._contents) if split_by == "auto" else set()
+            names = (
+                listing.layout.group_names(self._contents.folders) if split_by == "auto" else set()
+            )
         what = "subfolders" if column in ("", columns.FOLDER) else f"values of {column}"
         if asked and len(names) < FEWEST_GROUPS:
             raise UserError(
@@ -320,8 +311,29 @@ class _Surveyor:
         self._notes.append(f"If {labels.some(names, 3)} is misspelt: {advice}")
 
 
-def _place(layout: Layout, photo: Photo) -> tuple[Place, Folder] | None:
-    return layout.find(tuple(photo.path.split("/")[:-1]))
+def _unused(
+    listing: Listing, probes: Sequence[Probe], contents: Contents, options: PhotoOptions
+) -> list[str]:
+    """Notes on what looks like the user's own splits or groups, and yet was not followed."""
+    found = (listing.layout.find(folder) for folder in contents.folders)
+    mixed = {
+        f"{place.label}/{name}"
+        for place, below in filter(None, found)
+        for name in below[:1]
+        if not place.split and split_named(name) == "test"
+    }
+    names = {
+        name
+        for probe in probes
+        for name in probe.sample[0]
+        if columns.is_group_name(name) and name not in probe.list.columns.labels
+        if not probe.list.columns.group and options.split_by == "auto"
+    }
+    kinds = {
+        "Not taken for a split, as most classes have no such folder": mixed,
+        "Not taken for groups, as too few of them share a class": names,
+    }
+    return [f"{what}: {labels.some(sorted(own), 3)}." for what, own in kinds.items() if own]
 
 
 def _as_written(cell: str, table: Photo, _: str | None) -> list[Photo]:
