@@ -69,11 +69,11 @@ def exact_integers(numbers: Numbers) -> np.ndarray | None:
         return None
 
 
-def read_currencies(cells: pa.Array) -> pa.StringArray | None:
-    """Each cell's currency sign, or null. None if there are plainly none."""
-    if not pa.types.is_string(cells.type) or not (contains(cells, "$") or _highest(cells) > 127):
+def read_units(cells: pa.Array) -> pa.StringArray | None:
+    """Each cell's currency or percent sign, or null. None if there are plainly none."""
+    if not pa.types.is_string(cells.type) or not _may_have_units(cells):
         return None
-    (signs,) = pc.extract_regex(cells, f"(?P<sign>[{_CURRENCIES}])").flatten()
+    (signs,) = pc.extract_regex(cells, f"(?P<sign>[%{_CURRENCIES}])").flatten()
     return pc.utf8_normalize(signs, "NFKC")
 
 
@@ -132,6 +132,10 @@ def _one_form(text: str) -> str:
 
 def _mask(flags: pa.BooleanArray) -> np.ndarray:
     return flags.to_numpy(zero_copy_only=False)
+
+
+def _may_have_units(text: pa.StringArray) -> bool:
+    return contains(text, "$") or contains(text, "%") or _highest(text) > 127
 
 
 def _highest(text: pa.StringArray) -> int:

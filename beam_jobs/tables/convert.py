@@ -55,9 +55,9 @@ def _numbers(
 ) -> cells.Numbers:
     numbers = cells.read_numbers(own, column.decimal or decimal, schema.missing)
     _reject_cells(block, own, numbers.stray, column, "is not a usable number")
-    if column.currency and (signs := cells.read_currencies(own)) is not None:
-        foreign = pc.not_equal(signs, column.currency).fill_null(False)
-        why = f"is not in {column.currency} like the rest"
+    if column.unit and (signs := cells.read_units(own)) is not None:
+        foreign = pc.not_equal(signs, column.unit).fill_null(False)
+        why = f"is not in {column.unit} like the rest"
         _reject_cells(block, own, foreign.to_numpy(zero_copy_only=False), column, why)
     return numbers
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.options import ReadOptions
-from beam_jobs.tables import cells, dates, decimals
+from beam_jobs.tables import cells, dates
+from beam_jobs.tables.conventions import as_written
 from beam_jobs.tables.convert import convert, quote
-from beam_jobs.tables.decimals import Marks
 from beam_jobs.tables.schema import MAX_VOCABULARY, Column, Schema
 from beam_jobs.tables.sources import database
 from beam_jobs.tables.sources.block import Block
@@ -19,7 +20,7 @@ from beam_jobs.tables.sources.discover import is_doubtful, list_input
 from beam_jobs.tables.sources.layout import Layout, match_names, nearest_name
 from beam_jobs.tables.sources.non_data import parse_data
 from beam_jobs.tables.sources.parquet import layout_in_memory
-from beam_jobs.tables.sources.read import chunks, find_layout, parse
+from beam_jobs.tables.sources.read import chunks, find_layout
 from beam_jobs.tables.spellings import Vocabulary
 
 # A value is far outside the training range once it is past either end by this share of the range.
@@ -87,11 +88,11 @@ class RowStream:
     def __iter__(self) -> Iterator[Rows]:
         for layout in self._layouts:
             places, shown = self._places(layout), match_names(self.names, layout.names)
-            decimal, columns = self._as_written(layout, places)
+            columns = as_written(self._columns, layout, places, self._schema, self._options)
             for chunk in chunks(layout):
                 if block := parse_data(chunk, layout, keep_empty=not self._with_target):
                     written = {n: block.column(shown[n]) for n in self.names if n in shown}
-                    values, warnings = self._convert(block, places, columns, decimal)
+                    values, warnings = self._convert(block, places, columns)
                     yield Rows(
                         layout.title,
                         block.lines,
@@ -151,71 +152,15 @@ class RowStream:
             )
         return places
 
-    def _as_written(self, layout: Layout, places: dict[str, int]) -> tuple[str, list[Column]]:
-        """The file's decimal mark, and the columns with the marks and date orders that it uses.
-
-        It reads ahead until the file shows these, which is mostly in its first rows. Training
-        settles what the file does not.
-        """
-        options = self._options
-        marks = {
-            c.name: Marks() for c in self._columns if c.kind == "number" and not options.decimal
-        }
-        orders: dict[str, str | None] = {c.name: "" for c in self._columns if c.kind == "date"}
-        pending, decimal, examples = set() if options.date_order else set(orders), "", {}
-        for chunk in chunks(layout) if marks or pending else ():
-            block = parse(chunk, layout)
-            for name in marks if not decimal else ():
-                own = decimals.count_marks(block.cells[places[name]].filter(block.usable()))
-                marks[name] = Marks(*np.add(marks[name], own).tolist())
-            decimal = decimals.shown_mark(marks.values(), layout.delimiter)
-            for name in list(pending):
-                text = block.column(places[name])
-                counts = dates.count_dates(text)
-                if counts.max() > counts[-1]:
-                    trained = next(c.date_order for c in self._columns if c.name == name)
-                    fits = trained and counts[dates.ORDERS.index(trained)] == counts.max()
-                    orders[name], examples[name] = (
-                        None if fits else dates.settle_order(counts, text),
-                        text,
-                    )
-                if counts.any() and (orders[name] is not None or counts[0] != counts[1]):
-                    pending.remove(name)
-            has_text = any(pa.types.is_string(block.cells[places[name]].type) for name in marks)
-            if (decimal or not has_text) and not pending:
-                break
-
-        shown = set(filter(None, orders.values()))
-        columns = []
-        for column in self._columns:
-            if column.kind == "date":
-                order = options.date_order or orders[column.name]
-                order = order or (min(shown) if len(shown) == 1 else column.date_order)
-                if not order and orders[column.name] is None:
-                    raise UserError(dates.ask_for_order(column.name, examples[column.name]))
-                column = dataclasses.replace(column, date_order=order)
-            elif column.kind == "number":
-                own_mark = options.decimal_mark or decimals.own_mark(marks[column.name])
-                column = dataclasses.replace(column, decimal=own_mark or column.decimal)
-            columns.append(column)
-        return options.decimal_mark or decimal or self._trained_mark(layout, marks), columns
-
-    def _trained_mark(self, layout: Layout, marks: dict[str, Marks]) -> str:
-        trained = self._schema.decimal_marks
-        known = trained.get(layout.delimiter)
-        if layout.width == 1 and len(set(trained.values())) == 1:  # One column has no delimiter.
-            (known,) = set(trained.values())
-        return known or decimals.assumed_mark(layout.title, layout.delimiter, marks)
-
     def _convert(
-        self, block: Block, places: dict[str, int], columns: list[Column], decimal: str
+        self, block: Block, places: dict[str, int], columns: list[Column]
     ) -> tuple[dict[str, pa.Array], dict[int, list[str]]]:
         schema = self._schema
         if self._with_target and schema.class_names and not schema.numeric_classes:
             place, target = places[schema.target], schema.target_column
             labels = cells.read_labels(block.column(place), target.spellings, schema.missing)
             block.cells[place], _ = self._vocabulary(target.name, schema.class_names).match(labels)
-        values = convert(block, places, columns, schema, decimal)
+        values = convert(block, places, columns, schema, ".")
         warnings = collections.defaultdict(list)
         for column in schema.features:
             name = column.name
@@ -224,9 +169,13 @@ class RowStream:
                 odd = new.to_numpy(zero_copy_only=False)
                 is_whole = len(column.vocabulary) < MAX_VOCABULARY
                 why = "was not seen in training" if is_whole else "was rare or unseen in training"
+                found = [(odd, why)]
             else:
-                odd, why = _is_far(values[name], column), "is far outside the training range"
-            if odd.any():
+                found = [(_is_far(values[name], column), "is far outside the training range")]
+            if column.unit == "%":  # A spreadsheet keeps 12% as 0.12.
+                bare = pc.match_substring_regex(block.column(places[name]), r"^\s*-?0?[.,]\d+\s*$")
+                found.append((bare.to_numpy(zero_copy_only=False), "is read as under 1%"))
+            for odd, why in (pair for pair in found if pair[0].any()):
                 written = block.column(places[name]).filter(odd).to_pylist()
                 for row, cell in zip(np.flatnonzero(odd).tolist(), written, strict=True):
                     warnings[row].append(f"{name}: {quote(cell.strip())} {why}.")

@@ -31,7 +31,9 @@ class Column:
     spellings: dict[str, str] = dataclasses.field(default_factory=dict)
     date_order: str = ""  # What came first in dates such as 03/04/05, if there were any.
     decimal: str = ""  # Its decimal mark, if that differs from the rest of the file's.
-    currency: str = ""  # The sign on its amounts. A row with another cannot be used.
+    unit: str = (
+        ""  # The currency or percent sign on its numbers. A row with another cannot be used.
+    )
 
     # The rest describes the train split alone. Missing cells count only in `missing_share`.
     missing_share: float = 0.0

@@ -71,6 +71,7 @@ SAVED = {
     "t.csv.zst": pa.compress(TEXT, "zstd", asbytes=True),
     "t.zip": as_zip({"__MACOSX/._t.csv": "x", "a/t.csv": TEXT, "README.txt": "Some orders."}),
     "books.zip": as_zip({"t.xlsx": as_workbook(Notes=[["None"]], Orders=ORDERS)}),
+    "twice.zip": as_zip({"t.csv.zip": as_zip({"t.csv": TEXT})}),
     "part-00000": TEXT,
 }
 
@@ -139,6 +140,15 @@ def test_parquet_types(tmp_path):
         **{"user.tags": '["x"]', "id": str(2**64 - 1), "blob": r"\xff", "wait": "60"},
     }
     assert set(second.values()) == {""}
+
+
+def test_a_partitioned_folder_has_all_its_columns(tmp_path):
+    table = pa.table({"x": [1, 2], "town": ["Bath/Avon", None], "year": [2024, 2025]})
+    pyarrow.parquet.write_to_dataset(table, tmp_path, partition_cols=["town", "year"])
+    assert [row for _, _, row in read_rows(str(tmp_path))] == [
+        {"x": "1", "town": "Bath/Avon", "year": "2024"},
+        {"x": "2", "town": "", "year": "2025"},
+    ]
 
 
 def test_json_lines_of_mixed_types_and_keys(tmp_path, monkeypatch):

@@ -182,7 +182,9 @@ def test_currencies_are_not_mixed(tmp_path):
     rows = [["x", "price"], *([i % 7, f"${i}.50"] for i in range(100)), [1, "5 €"]]
     built = build(tmp_path, rows)
     assert built.rejected[0][1:] == ["102", "has '5 €' in price, which is not in $ like the rest"]
-    with pytest.raises(UserError, match=r"'price' mixes currencies: \$, €.*--numbers=price"):
+    with pytest.raises(
+        UserError, match=r"'price' mixes currencies or units: \$, €.*--numbers=price"
+    ):
         build(tmp_path, rows + rows[-1:] * 20)
     assert len(build(tmp_path, rows, numbers=("price",)).rows) == 101
 

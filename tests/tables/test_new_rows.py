@@ -95,12 +95,14 @@ def test_retyped_values_are_the_trained_ones_and_only_new_ones_warn(tmp_path, st
 
 
 def test_training_settles_the_order_of_dates_and_what_is_missing(tmp_path):
-    rows = [["day", "x", "y"], *([f"{i % 28 + 1}/3/2024", i % 5, i / 7] for i in range(50))]
+    rows = [["day", "x", "y"], *([f"{i % 28 + 1}/3/2024", f"{i % 5}%", i / 7] for i in range(50))]
     schema = build(tmp_path, rows, "y", missing=("-1",), split_by="random").schema
     values = read(tmp_path, schema, "day,x\n4/3/2024,-1\n").values
     np.testing.assert_equal([values["day"][0], values["x"][0]], ["2024-03-04", np.nan])
     days = read(tmp_path, schema, "day,x\n3/4/2024,1\n3/14/2024,1\n").values["day"]
     assert days.tolist() == ["2024-03-04", "2024-03-14"]
+    warnings = read(tmp_path, schema, "day,x\n,0.03\n,3%\n").warnings
+    assert warnings == {0: "x: '0.03' is read as under 1%."}
 
 
 def test_empty_rows_reach_prediction(tmp_path, schema):

@@ -55,7 +55,7 @@ class Survey:
     tallest: tuple[int, str, int] = (0, "", 0)  # Its number of lines, file and first line.
     counts: np.ndarray | int = 0  # Column x `Counts`.
     dates: np.ndarray | int = 0  # Column x what `dates.count_dates` gives.
-    currencies: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)  # By column.
+    units: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)  # By column.
     files: dict[int, Surveyed] = dataclasses.field(default_factory=dict)
     left_out: dict[tuple[str, str], str] = dataclasses.field(default_factory=dict)  # Name, path.
     others: str = ""  # As in `Table`.
@@ -73,7 +73,7 @@ class Survey:
         self.tallest = max(self.tallest, other.tallest)
         self.counts = self.counts + other.counts
         self.dates = self.dates + other.dates
-        self.currencies += other.currencies
+        self.units += other.units
         for index, file in other.files.items():
             before = self.files[index].marks if index in self.files else 0
             self.files[index] = file._replace(marks=before + file.marks)
@@ -123,9 +123,9 @@ def _survey_block(part: Part, block: Block, table: Table, share: float) -> Surve
         numbers = cells.read_numbers(column, decimals.likely_mark(marks[-1]), missing)
         counts.append(_count(column, numbers))
         dated.append(_count_dates(column, counts[-1], missing))
-        if counts[-1].numbers and (signs := cells.read_currencies(column)) is not None:
+        if counts[-1].numbers and (signs := cells.read_units(column)) is not None:
             found = _value_counts(signs.filter(~numbers.stray).drop_null())
-            survey.currencies.update({(name, sign): count for sign, count in found.items()})
+            survey.units.update({(name, sign): count for sign, count in found.items()})
 
     lines = block.lines[usable]
     keys = hashing.hash_places((source.index, 0), lines)

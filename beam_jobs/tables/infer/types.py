@@ -63,7 +63,7 @@ def infer_types(survey: Survey, text: dict[str, pa.Array], options: TableOptions
             column = Column(own.name, "date", "string", date_order=orders[own.name])
         elif own.name in numeric:
             own_marks = [(marks[index][own.name], mark) for index, mark in file_marks.items()]
-            column = _number_column(own, own_marks, _currency(own.name, survey, options), options)
+            column = _number_column(own, own_marks, _unit(own.name, survey, options), options)
         else:
             is_input = own.name != options.target
             spellings, merged = find_spellings(own.text, options.missing, words=is_input)
@@ -172,7 +172,7 @@ def _holds_codes(counts: Counts, text: pa.StringArray) -> bool:
 
 
 def _number_column(
-    seen: _Seen, marks: list[tuple[Marks, str]], currency: str, options: TableOptions
+    seen: _Seen, marks: list[tuple[Marks, str]], unit: str, options: TableOptions
 ) -> Column:
     """`marks` holds what the column shows in each file, with that file's decimal mark."""
     name, counts, _, text = seen
@@ -191,7 +191,7 @@ def _number_column(
         has_gaps = counts.missing and name != options.target
         dtype = "float64" if counts.unfit or has_gaps else "int64"
     excluded = "" if counts.numbers or name == options.target else "is empty"
-    return Column(name, "number", dtype, excluded, decimal=decimal, currency=currency)
+    return Column(name, "number", dtype, excluded, decimal=decimal, unit=unit)
 
 
 def _needs_float64(values: np.ndarray) -> bool:
@@ -205,15 +205,15 @@ def _needs_float64(values: np.ndarray) -> bool:
     return bool(merged.mean() > 0.01 or np.abs(narrow - distinct).max() > 1e-4 * distinct.std())
 
 
-def _currency(name: str, survey: Survey, options: TableOptions) -> str:
-    signs = sorted((-n, sign) for (column, sign), n in survey.currencies.items() if column == name)
+def _unit(name: str, survey: Survey, options: TableOptions) -> str:
+    signs = sorted((-n, sign) for (column, sign), n in survey.units.items() if column == name)
     if not signs or name in options.numbers:
         return ""
     others, total = (-sum(count for count, _ in part) for part in (signs[1:], signs))
     if too_many(others, total) or 4 * others > total:
         raise UserError(
-            f"Column {name!r} mixes currencies: {', '.join(sign for _, sign in signs)}. Convert "
-            f"them to one, or pass --numbers={shlex.quote(name)} to drop the signs."
+            f"Column {name!r} mixes currencies or units: {', '.join(sign for _, sign in signs)}. "
+            f"Convert them to one, or pass --numbers={shlex.quote(name)} to drop the signs."
         )
     return signs[0][1]
 

@@ -3,7 +3,7 @@
 import collections
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from beam_jobs.common import files
@@ -30,7 +30,10 @@ class Listing(NamedTuple):
 
 def list_input(input: str) -> Listing:
     """A file in a zip archive, or one of several sheets, is listed as a file of its own."""
-    outer, inner = split_inside(files.absolute(input), f"zip|{WORKBOOKS}")
+    outer = path = files.absolute(input)
+    while (pair := split_inside(outer, f"zip|{WORKBOOKS}"))[1]:
+        outer = pair[0]
+    inner = path[len(outer) + 1 :]
     folder, found = files.expand(outer)
     found = _without_ours(folder, found) if folder == outer or len(found) > 1 else found
     named = not any(_is_candidate(file.name) for file in found) and folder != outer
@@ -113,25 +116,28 @@ def _without_ours(folder: str, found: Sequence[files.File]) -> list[files.File]:
 
 
 def _contents(folder: str, file: files.File) -> Iterator[files.File]:
-    if file.problem or not file.name.lower().endswith(".zip"):
-        return _sheets(folder, [file])
-    members = (
+    # Kaggle zips files that are zipped already. Any deeper, and an archive might hold itself.
+    name = file.name.lower()
+    if file.problem or not name.endswith(".zip") or name.count(".zip/") > 1:
+        yield from _sheets(folder, file)
+        return
+    members = {
         files.File(f"{file.name}/{entry.filename}", entry.file_size, file.modified)
         for entry in list_archive(f"{folder}/{file.name}")
-    )
-    return _sheets(folder, sorted({member for member in members if not _is_clutter(member.name)}))
+    }
+    for member in sorted(members):
+        yield from () if _is_clutter(member.name) else _contents(folder, member)
 
 
-def _sheets(folder: str, found: Iterable[files.File]) -> Iterator[files.File]:
-    for file in found:
-        sheets = {}
-        if _WORKBOOK.search(file.name) and not file.problem:
-            from beam_jobs.tables.sources.workbook import list_sheets  # Arrow is slow to import.
+def _sheets(folder: str, file: files.File) -> list[files.File]:
+    if file.problem or not _WORKBOOK.search(file.name):
+        return [file]
+    from beam_jobs.tables.sources.workbook import list_sheets  # Arrow is slow to import.
 
-            sheets = list_sheets(f"{folder}/{file.name}")
-        if len(sheets) < 2:
-            yield file
-            continue
-        for sheet, shown in sheets.items():
-            name, size = f"{file.name}/{sheet}", file.size // len(sheets)
-            yield files.File(name, size, file.modified, "" if shown else "hidden")
+    if len(sheets := list_sheets(f"{folder}/{file.name}")) < 2:
+        return [file]
+    size = file.size // len(sheets)
+    return [
+        files.File(f"{file.name}/{sheet}", size, file.modified, "" if shown else "hidden")
+        for sheet, shown in sheets.items()
+    ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import urllib.parse
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from beam_jobs.tables.sources.block import (
 from beam_jobs.tables.sources.layout import Layout, unique_names
 from beam_jobs.tables.sources.streams import open_bytes
 
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _BATCH_BYTES = 32 << 20
 
 
@@ -59,7 +61,11 @@ def chunks(layout: Layout, span: Span) -> Iterator[Chunk]:
 
 
 def parse(chunk: Chunk, layout: Layout, keep_empty: bool) -> Block:
-    cells = [from_arrow(column) for name, column in flattened(chunk.data) if name in layout.keys]
+    keys = set(layout.keys)
+    cells = [from_arrow(column) for name, column in flattened(chunk.data) if name in keys]
+    cells += [
+        pa.repeat(cell, chunk.lines) for cell in _partition(layout.path, layout.keys).values()
+    ]
     return Block(cells, chunk.line + np.arange(chunk.lines), {})
 
 
@@ -81,8 +87,16 @@ def _layout(path: str, schema: pa.Schema, count: int, rows: pa.Table | None = No
     empty = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
     # pandas stores a shuffled or filtered frame's row numbers, which nobody means as a column.
     keys = tuple(name for name, _ in flattened(empty) if not name.startswith("__index_level_"))
-    size = count * len(keys) * CELL_BYTES
-    return Layout(path, "parquet", unique_names(keys), len(keys), keys=keys, size=size, rows=rows)
+    names = unique_names([*keys, *_partition(path, keys)])
+    size = count * len(names) * CELL_BYTES
+    return Layout(path, "parquet", names, len(names), keys=keys, size=size, rows=rows)
+
+
+def _partition(path: str, keys: Sequence[str]) -> dict[str, str]:
+    """Spark and pandas keep some columns in the names of folders, such as year=2024."""
+    folders = itertools.takewhile(lambda name: "=" in name, reversed(path.split("/")[:-1]))
+    pairs = (map(urllib.parse.unquote, name.split("=", 1)) for name in reversed(list(folders)))
+    return {key: value.replace(_NO_PARTITION, "") for key, value in pairs if key not in keys}
 
 
 def _batches(layout: Layout, start: int, end: int) -> Iterator[pa.RecordBatch]:

@@ -27,9 +27,11 @@ _JSON = re.compile(rb'(\xef\xbb\xbf)?[\s[]*\{\s*["}]')
 def find_layout(path: str, options: ReadOptions, expected: Sequence[str] = ()) -> Layout:
     """Reads the first rows. Names `expected` in the header tell it from titles above it."""
     with open_bytes(split_inside(path, WORKBOOKS)[0]) as stream:
-        start = stream.read(100)
+        start = stream.read(300)
     if start.startswith(b"SQLite format 3"):
         raise UserError(f"{path} is a database. Pass --input=sqlite:///{path} and a --query.")
+    if start[257:262] == b"ustar":
+        raise UserError(f"{path} is a tar archive. Unpack it, and give the folder.")
     if start.startswith(workbook.SIGNATURES):
         return workbook.find_layout(path, options, expected)
     if start.startswith(b"PAR1\x15") or (start and re.search(r"\.parquet$", path, re.I)):

@@ -35,8 +35,8 @@ _COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
 
 
 def split_inside(path: str, suffixes: str) -> tuple[str, str]:
-    """The file with one of these suffixes that `path` leads into, and the rest. Or `path` alone."""
-    for match in re.finditer(rf"\.({suffixes})(?=/)", path, re.IGNORECASE):
+    """The last file with one of these suffixes that `path` leads into, and the rest, if any."""
+    for match in reversed(list(re.finditer(rf"\.({suffixes})(?=/)", path, re.IGNORECASE))):
         outer = path[: match.end()]
         if files.stat_file(outer) or split_inside(outer, "zip")[1]:
             return outer, path[match.end() + 1 :]
@@ -57,7 +57,7 @@ def open_bytes(path: str) -> Iterator[Any]:
     """The file's first bytes say how it is compressed. Damage found while reading is named."""
     outer, member = split_inside(path, "zip")
     with contextlib.ExitStack() as stack:
-        stream: Any = stack.enter_context(files.open_file(outer))
+        stream: Any = stack.enter_context(open_bytes(outer) if member else files.open_file(path))
         if member:
             stack.enter_context(_naming_damage(outer, "zip"))
             try:
@@ -75,7 +75,7 @@ def open_bytes(path: str) -> Iterator[Any]:
 
 
 def list_archive(path: str) -> list[zipfile.ZipInfo]:
-    with files.open_file(path) as file, _naming_damage(path, "zip"):
+    with open_bytes(path) as file, _naming_damage(path, "zip"):
         return [entry for entry in zipfile.ZipFile(file).infolist() if not entry.is_dir()]
 
 
