@@ -131,6 +131,6 @@ def test_the_blend_follows_the_better_part_and_reins_in_a_wild_network():
     good, also_good, bad = targets[:, None] + random.normal(0, [[[1]], [[1]], [[9]]], (3, 2000, 1))
     even = Blend.for_numbers(good, also_good, targets)
     assert even.tree_share == pytest.approx(0.5, abs=0.06)
-    assert 2 < float(even(np.float32(100), np.float32(0))) < 3
+    assert 2 < float(even(np.float32(100), np.float32(0))) < 4
     assert Blend.for_numbers(good, bad, targets).tree_share < MIN_SHARE
     assert Blend.for_numbers(bad, good, targets).tree_share > 0.95

@@ -31,7 +31,7 @@ class Blend:
             errors = np.array(blend(network, trees))[:, 0] - targets
             return len(targets) / 2 * np.log(np.mean(errors**2) + 1e-30)
 
-        return cls(reach=1.5 * float(np.quantile(np.abs(network - trees), 0.98)))._likely(surprise)
+        return cls(reach=2 * float(np.quantile(np.abs(network - trees), 0.98)))._likely(surprise)
 
     @classmethod
     def for_classes(cls, network: np.ndarray, trees: np.ndarray, labels: np.ndarray) -> Self:

@@ -12,7 +12,7 @@ from train.runs.datasets import Dataset
 from train.runs.settings import Settings, within
 
 # A small table needs more epochs to take enough steps, and a large one needs few.
-WANTED_EXAMPLES = 470_000
+WANTED_EXAMPLES = 300_000
 EPOCH_RANGE = (2, 40)
 LEARNING_RATES = {"tabm": 6e-3, "mlp": 4e-3, "linear": 3e-2}
 # The first layer's cost grows with this, so a wide table gets narrower embeddings.
@@ -72,7 +72,7 @@ class TableSettings(Settings):
         rounds = min(MAX_ROUNDS, MAX_TREES // max(1, len(schema.class_names)))
         suited = {
             "cross_validate": folded,
-            "members": 4 if folded else 8,
+            "members": 4 if folded else 16,
             "trees": rounds if self.is_default_model and rounds >= MIN_ROUNDS else 0,
             "epochs": within(WANTED_EXAMPLES / rows, *EPOCH_RANGE),
             "batch_size": 2 ** within(math.log2(rows) / 2, 4, 9),

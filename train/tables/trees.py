@@ -18,12 +18,11 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 8
 PARAMETERS = {
-    "learning_rate": 0.06,
-    "num_leaves": 48,
+    "learning_rate": 0.05,
+    "num_leaves": 96,
+    "max_bin": 511,
     "max_depth": MAX_DEPTH,
     "min_data_in_leaf": 8,
-    "feature_fraction": 0.8,
-    "feature_fraction_bynode": 0.6,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
     "lambda_l2": 4,
@@ -34,6 +33,8 @@ PARAMETERS = {
     "verbose": -1,
 }
 PATIENCE = 50
+# Each tree sees half the inputs, so that the trees differ, but never fewer than this.
+FEWEST_INPUTS = 4
 # On fewer cells, threads spend longer waiting for each other than they save.
 THREADED_CELLS = 500_000
 # A category's effect is its mean target, as if it had this many more rows of the overall mean.
@@ -137,6 +138,7 @@ def grow(
     for own, other in [*pairs, (train, validation)]:
         effects, crossed = _effects(own, category_count, parameters)
         inputs = _inputs(own, crossed)
+        parameters["feature_fraction"] = np.clip(FEWEST_INPUTS / inputs.shape[1], 0.5, 1).item()
         data = lightgbm.Dataset(inputs, own.targets, weight=own.weights, params=parameters)
         forests.append(Forest(lightgbm.Booster(parameters, data), rounds, effects))
         if other is not None:
