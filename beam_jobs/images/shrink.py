@@ -3,12 +3,13 @@
 import collections
 import hashlib
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from beam_jobs.common import progress
+from beam_jobs.common import files, progress
 from beam_jobs.dataset.rejected import Rejected, RejectedPart, save_part
 from beam_jobs.images import decode
 from beam_jobs.images.copies import sketch
@@ -23,6 +24,7 @@ _END_OF_JPEG = b"\xff\xd9"
 _BATCH_PHOTOS = 64
 _BATCH_BYTES = 4 * 2**20
 _REJECTS_AT_ONCE = 10_000
+_one_reader = threading.Lock()
 
 
 class Batch(NamedTuple):
@@ -85,7 +87,7 @@ def batches(
             photos.append(((each.label, counts[each.label] // LARGEST_PART), each))
             counts[each.label] += 1
             size += each.size
-        if len(photos) == _BATCH_PHOTOS or size >= _BATCH_BYTES:
+        if photos and _is_full(len(photos), size, photos[0][1]):
             yield Batch(items, photos)
             photos, size = [], 0
         if len(left_out) == _REJECTS_AT_ONCE:
@@ -101,9 +103,11 @@ def shrink(batch: Batch, scratch: str, max_side: int, bits: int = 8) -> Result:
     readable, thumbnails, left_out = [], [], []
     # Pillow releases the GIL while it encodes to a real file, but not to memory.
     with tempfile.TemporaryFile(buffering=0) as spool:
-        for part, photo in batch.photos:
+        for (part, photo), content in zip(batch.photos, _contents(batch), strict=True):
             try:
-                small, pixels = decode.decode(photo.read(), max_side, bits)
+                if isinstance(content, decode.UnreadablePhoto):
+                    raise content
+                small, pixels = decode.decode(content, max_side, bits)
             except decode.UnreadablePhoto as error:
                 other_kind = str(error) in (decode.NOT_A_PHOTO, decode.EMPTY)
                 item = Rejected(photo.path, photo.line, str(error))
@@ -114,8 +118,8 @@ def shrink(batch: Batch, scratch: str, max_side: int, bits: int = 8) -> Result:
             readable.append((part, photo, pixels, slice(start, spool.tell())))
             thumbnails.append(sketch.thumbnail(small, pixels))
         spool.seek(0)
-        content = spool.read()
-    jpegs = [content[span] for *_, span in readable]
+        encoded = spool.read()
+    jpegs = [encoded[span] for *_, span in readable]
     if not all(jpeg.endswith(_END_OF_JPEG) for jpeg in jpegs):  # Pillow misses a short write.
         raise OSError(f"No space is left in {tempfile.gettempdir()}.")
     photos = [
@@ -125,6 +129,29 @@ def shrink(batch: Batch, scratch: str, max_side: int, bits: int = 8) -> Result:
     progress.advance(sum(not is_companion(photo.path) for _, photo in batch.photos))
     rejected = list(_saved(left_out, scratch, (2, batch.position)))
     return Result(Sketched(photos, sketch.sketch(thumbnails)), jpegs, rejected)
+
+
+def _in_remote_zip(photo: Photo) -> bool:
+    return photo.member is not None and files.is_remote(photo.file.name)
+
+
+def _is_full(count: int, size: int, first: Photo) -> bool:
+    # Each jump in a bucket's file downloads a megabyte, so there small photos go in long batches.
+    return size >= _BATCH_BYTES or count >= _BATCH_PHOTOS * (8 if _in_remote_zip(first) else 1)
+
+
+def _contents(batch: Batch) -> Iterable[bytes | decode.UnreadablePhoto]:
+    def read(photo: Photo) -> bytes | decode.UnreadablePhoto:
+        try:
+            return photo.read()
+        except decode.UnreadablePhoto as error:
+            return error
+
+    contents = (read(photo) for _, photo in batch.photos)
+    if not _in_remote_zip(batch.photos[0][1]):
+        return contents
+    with _one_reader:  # Threads share the zip, and would make it jump at every photo.
+        return list(contents)
 
 
 def _saved(

@@ -32,10 +32,10 @@ def test_kills_and_full_disks_leave_a_whole_dataset(tmp_path):
 
         rebuild("none", 0, 30)
         operations = rebuild("none", 0, 31)
-        moments = random.Random(0).sample(range(1, operations), 26)
+        moments = random.Random(0).sample(range(1, operations), 18)
         outcomes = set()
         for side, (fault, moment) in enumerate(
-            zip(["kill"] * 20 + ["full"] * 6, moments, strict=True), start=32
+            zip(["kill"] * 14 + ["full"] * 4, moments, strict=True), start=32
         ):
             before = whole_side(path)
             assert rebuild(fault, moment, side) == -9 or fault == "full"

@@ -22,6 +22,7 @@ GROUP_WORDS = (
 _PATHS = ("path", "filepath", "imagepath", "filename", "file", "image")
 _LABELS = ("label", "class", "labels", "classname", "labelname", "category", "target")
 _GROUP = re.compile(rf"({GROUP_WORDS})(id|no|nr|number|name)?")
+_TRIED = 10  # Cells of a column. On a bucket each costs a request.
 _YES, _NO = ("1", "1.0", "true"), ("0", "0.0", "false")
 
 
@@ -61,10 +62,10 @@ def path_column(sample: Sequence[Cells], flag: str, exists: Callable[[str], bool
         return _named(names, [flag])
 
     def merit(name: str) -> tuple[int, bool, bool]:
-        cells = {row.get(name, "") for row in sample} - {""}
-        found = [cell for cell in cells if exists(cell)]
+        cells = list(filter(None, dict.fromkeys(row.get(name, "") for row in sample)))
+        found = [cell for cell in cells[:_TRIED] if exists(cell)]
         # Row numbers and numbered classes match files named 0.jpg and 1.jpg, too.
-        if 2 * len(found) < len(cells) or (
+        if 2 * len(found) < len(cells[:_TRIED]) or (
             len(cells) < len(sample) / 2 and "." not in "".join(found)
         ):
             found = []

@@ -103,8 +103,12 @@ def probe_lists(
     samples: dict[Photo, list[Cells]],
     find: Callable[[str, Photo, str | None], Sequence[Photo]],
     options: PhotoOptions,
+    tried: int = _SAMPLE,
 ) -> list[Probe]:
-    """Those files that have a column of paths. `find` takes a cell, its list and its split."""
+    """Those files that have a column of paths.
+
+    `find` takes a cell, its list and its split. It is `tried` on so many rows of each.
+    """
     splits = _splits_of_lists([file.path for file in samples])
     names = next((file for file in samples if _CLASS_NAMES.search(file.path)), None)
     probes = []
@@ -122,7 +126,7 @@ def probe_lists(
             with source.unpacked(names) as where:
                 lines = [line for _, line in read_lines(where, source.encoding)]
             own = dataclasses.replace(own, class_names=lines)
-        rows = (own.row(0, cells) for cells in sample)
+        rows = (own.row(0, cells) for cells in sample[:tried])
         matches = [(row, found[0]) for row in rows if (found := find(row.path, file, row.split))]
         probes.append(Probe(own, sample, matches))
     return probes

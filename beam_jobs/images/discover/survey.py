@@ -28,6 +28,7 @@ from beam_jobs.images.discover.rows import OTHER_LIST, SEVERAL, TABLE
 from beam_jobs.images.discover.source import Source
 from beam_jobs.options import PhotoOptions
 
+_LOOKED_UP = 16  # Rows of a list that is the input. On a bucket each costs a request.
 _BATCH_FOLDER = re.compile(r".*(images?|part|batch|upload|shard)\W?_?\d+", re.IGNORECASE)
 _GROUP_FOLDER = re.compile(rf"(.*[\W_])?({columns.GROUP_WORDS})[\W_]*\d.*", re.IGNORECASE)
 
@@ -125,8 +126,9 @@ class _Surveyor:
             raise next(iter(errors.values()))
         for table in tables:
             self._contents.stamp(table)
-        probes = lists.probe_lists(self._source, samples, _as_written, self._options)
-        by_name = 2 * sum(len(p.matches) for p in probes) <= sum(map(len, samples.values()))
+        probes = lists.probe_lists(self._source, samples, _as_written, self._options, _LOOKED_UP)
+        tried = sum(len(sample[:_LOOKED_UP]) for sample in samples.values())
+        by_name = 2 * sum(len(probe.matches) for probe in probes) <= tried
         if by_name:
             probes = self._probe_by_name(samples)
             for photo in self._source.walk():
@@ -208,11 +210,14 @@ class _Surveyor:
         return probes
 
     def _finish(self, listing: Listing, probes: Sequence[Probe]) -> Survey:
+        rows = [(row, photo.path) for probe in probes for row, photo in probe.matches]
+        if not listing.by_name:
+            sampled = (probe.list.row(0, cells) for probe in probes for cells in probe.sample)
+            rows = [(row, row.path) for row in sampled]
         in_folders = {
-            matching.folder_split(folder)
-            for probe in probes
-            for row, photo in probe.matches
-            if not split_mentioned(row.label) and (folder := posixpath.dirname(photo.path))
+            matching.folder_split(posixpath.dirname(path))
+            for row, path in rows
+            if not split_mentioned(row.label)
         }
         missing = self._options.missing
         listing = dataclasses.replace(
