@@ -237,3 +237,11 @@ def test_na_is_no_label_unless_it_may_be_a_class(tmp_path):
     with pytest.raises(UserError, match="Is NA a class"):
         classes(["EU", "NA"] * 3)
     assert classes(["EU", "NA"] * 3, missing=()) == {"EU", "NA"}
+
+
+def test_a_list_beside_class_folders_gives_groups_and_no_labels(tmp_path):
+    lines = rows("{label}/{n}.jpg,p{n}", "file,patient")
+    source = folder(tmp_path, rows("{label}/{n}.jpg"), {"l.csv": lines})
+    assert {photo.group for photo in find_photos(source).photos} == set(rows("p{n}"))
+    with pytest.raises(UserError, match="no labels"):
+        find_photos(f"{source}/l.csv")

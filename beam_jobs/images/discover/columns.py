@@ -179,10 +179,11 @@ def _with_labels(columns: Columns, values: Mapping[str, list[str]], headerless: 
     single = [sum(cell.lower() in _YES for cell in row) == 1 for row in rows]
     if len(marks) > 1 and (2 * sum(single) > len(single) or len(marks) == len(values)):
         return dataclasses.replace(columns, labels=tuple(marks), sure=True)
-    choices = [name for name, own in values.items() if any(own) and not _is_index(name)]
-    if len(choices) > 1:  # Ids and groups are no labels.
+    choices = [
+        n for n, own in values.items() if any(own) and not (_is_index(n) or is_group_name(n))
+    ]
+    if len(choices) > 1:  # Ids are no labels.
         choices = [n for n in choices if len(set(values[n])) < len(values[n])] or choices
-        choices = [name for name in choices if not is_group_name(name)] or choices
     if len(choices) == 1:
         return dataclasses.replace(columns, labels=tuple(choices))
     return dataclasses.replace(columns, choices=tuple(choices))

@@ -174,7 +174,9 @@ def no_labels(probe: Probe, options: PhotoOptions) -> UserError:
             f"Cannot tell which column of {path} holds the labels: {some(choices)}. Name it, as "
             f"in --label_column={choices[0]}."
         )
-    return UserError(f"{path} lists photos, but no labels. Add a column named label.")
+    return UserError(
+        f"{path} lists photos, but no labels. Add a column named label, or pass --label_column."
+    )
 
 
 def _splits_of_lists(paths: Sequence[str]) -> dict[str, str | None]:

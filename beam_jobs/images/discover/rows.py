@@ -15,7 +15,7 @@ Cells = dict[str, str]
 
 TABLE = re.compile(r"\.([ct]sv(\.gz)?|jsonl|parquet|xlsx)$", re.IGNORECASE)
 OTHER_LIST = re.compile(r"(\.txt|annotations?\.xml)$", re.IGNORECASE)
-SEVERAL = "\0"  # Joins the labels of a photo that has more than one.
+SEVERAL = "\x1e"  # Joins the labels of a photo that has more than one.
 _LONGEST_LINE = 2**16
 _SPACED = re.compile(rf"(.+?{EXTENSION}(?!\S)|\S+)\s*(.*)")
 

@@ -187,8 +187,6 @@ class _Surveyor:
         if 2 * sum(row.label in classes for row in loose if row.label) > len(probe.matches):
             return probe
         group = own.group if own.group != columns.FOLDER else ""
-        if len(own.labels) == 1 and not own.sure and columns.is_group_name(own.labels[0]):
-            group = own.labels[0] if self._options.split_by == "auto" else group
         if own.sure:
             name = probe.list.file.path
             self._notes.append(f"The folders gave the labels. To use {name}, make it --input.")
