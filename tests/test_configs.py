@@ -7,6 +7,8 @@ from absl.testing import flagsaver
 
 import train.main  # Defines the flags.
 from beam_jobs.common.settings import given
+from train.images.settings import PhotoSettings
+from train.tables.settings import TableSettings
 from train.tasks import TASKS
 
 CONFIGS = Path(train.main.__file__).with_name("configs")
@@ -38,3 +40,14 @@ def test_the_other_flagfiles_parse(name, expected):
     found, defaults = settings(name)
     assert found != defaults
     assert expected.items() <= dataclasses.asdict(found).items()
+
+
+def test_settings_that_the_model_does_not_read_are_unused():
+    assert not TableSettings().unused()
+    assert TableSettings(model="mlp", optimizer="adam").unused() == {
+        "members",
+        "bins",
+        "weight_decay",
+    }
+    assert {"hidden", "dropout"} <= TableSettings(model="linear").unused()
+    assert PhotoSettings().unused() == {"flip"} and not PhotoSettings(augment=True).unused()

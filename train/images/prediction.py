@@ -89,9 +89,9 @@ class PhotoPredictor:
                 yield _Picture(number, None, functools.partial(_fail, str(error)))
 
     def _cells(self, result: Result) -> dict[str, object]:
-        row: dict[str, object] = {}
         if isinstance(result, str):
             return {"error": result}
+        row: dict[str, object] = {}
         if not np.isnan(result.familiarity):
             row["known"] = bool(result.familiarity >= 0)
         chances = special.softmax(result.logits)

@@ -16,6 +16,7 @@ from train.scoring.ranking import Ranking
 from train.tables import importance
 from train.tables.model import Predictor
 from train.tables.rows import Rows
+from train.tables.settings import TableSettings
 
 SAMPLE_ROWS = 2000
 THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -47,6 +48,7 @@ def render(
         "report.html",
         folder,
         scores,
+        TableSettings(**folder.trained().settings).unused(),
         schema=schema,
         tree_share=predictor.tree_share,
         fit=pictures,

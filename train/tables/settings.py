@@ -51,6 +51,12 @@ class TableSettings(Settings):
     def is_default_model(self) -> bool:
         return self.model == "tabm" and not (self.model_builder or self.loss)
 
+    def unused(self) -> set[str]:
+        of_mlp = {"hidden", "embedding_size", "dropout"}
+        by_model = {"linear": set(), "mlp": of_mlp, "tabm": of_mlp | {"members", "bins"}}
+        used = set() if self.model_builder else by_model[self.model] | {"model"}
+        return super().unused() | ((by_model["tabm"] | {"model"}) - used)
+
     def suited_to(self, dataset: Dataset[Schema]) -> Self:
         schema, rows = dataset.schema, dataset.count("train")
         if empty := [split for split in SPLITS if not dataset.count(split)]:
