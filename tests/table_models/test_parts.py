@@ -1,6 +1,7 @@
 """The parts of a table model, each against a plain reference."""
 
 import datetime
+import types
 
 import keras
 import numpy as np
@@ -12,10 +13,12 @@ from hypothesis import strategies as st
 
 from beam_jobs.tables import dates as stored_dates
 from beam_jobs.tables.schema import Column, Schema
+from train.exporting import export
 from train.tables import dates, encoding, trees
 from train.tables.blend import MIN_SHARE, Blend
 from train.tables.codes import find_codes
 from train.tables.folds import Folds
+from train.tables.importance import importance
 from train.tables.intervals import Intervals
 from train.tables.rows import Rows
 from train.tables.target import Target
@@ -47,9 +50,13 @@ def test_calendar_parts_are_those_of_the_calendar(moments):
 
 
 @pytest.mark.parametrize(
-    "parameters", [{"objective": "l2"}, {"objective": "multiclass", "num_class": 3}]
+    ("parameters", "format"),
+    [
+        ({"objective": "l2"}, "litert_quantized"),
+        ({"objective": "multiclass", "num_class": 3}, "onnx"),
+    ],
 )
-def test_the_layers_give_what_lightgbm_gives(parameters):
+def test_the_layers_and_their_exports_give_what_lightgbm_gives(parameters, format, tmp_path):
     random = np.random.default_rng(0)
     numbers = np.float32(random.normal(size=(900, 3)) * [1, 1e-9, 1e9])
     numbers[:, 0] = numbers[:, 0].round()
@@ -66,6 +73,10 @@ def test_the_layers_give_what_lightgbm_gives(parameters):
     model = keras.Model(inputs, forest.as_layers(*inputs))
     assert forest(other).std() > 0.1
     np.testing.assert_allclose(model([other.numbers, other.categories]), forest(other), atol=1e-5)
+    specs = [tf.TensorSpec([None, 3], name="a"), tf.TensorSpec([None, 2], "int32", name="b")]
+    serve = tf.function(lambda a, b: {"outputs": model([a, b])}, specs)
+    checks = [({"a": other.numbers, "b": other.categories}, {"outputs": forest(other)})]
+    export(serve, format, str(tmp_path / "m"), description={}, checks=checks, tolerance=1e-4)
 
 
 def test_trees_give_each_row_the_output_of_a_fold_that_never_saw_it():
@@ -134,3 +145,18 @@ def test_the_blend_follows_the_better_part_and_reins_in_a_wild_network():
     assert 2 < float(even(np.float32(100), np.float32(0))) < 4
     assert Blend.for_numbers(good, bad, targets).tree_share < MIN_SHARE
     assert Blend.for_numbers(bad, good, targets).tree_share > 0.95
+
+
+def test_importance_runs_a_wide_model_few_times_and_finds_what_matters():
+    random = np.random.default_rng(0)
+    cells = np.float32(random.normal(size=(200, 2000)))
+    weights = np.zeros(2000, np.float32)
+    weights[[7, 1234, 1999]] = 3, 2, 1
+    columns = [Column(str(place), "number", "float32") for place in range(2000)]
+    runs = []
+    predictor = types.SimpleNamespace(
+        schema=Schema("y", "regression", [], columns),
+        outputs=lambda arrays: runs.append(1) or arrays["numbers"] @ weights,
+    )
+    rises = importance(predictor, Rows({"numbers": cells}, cells @ weights))
+    assert [name for name, _ in rises[:3]] == ["7", "1234", "1999"] and len(runs) < 200

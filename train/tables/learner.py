@@ -25,6 +25,9 @@ from train.tables.rows import Rows
 from train.tables.settings import TableSettings
 from train.tables.target import Target
 
+# Trees rule out a class that they never saw, and one row of it would then swamp the loss.
+LOWEST_LOGIT = -15.0
+
 
 class Learner:
     """Create it in the strategy's scope. The engine trains `model` on `batches`."""
@@ -132,8 +135,9 @@ class Learner:
         """The trees' outputs as standard scores, or as a logit for each class."""
         if self.target:
             return self.target.link(outputs)
-        is_binary = len(self.schema.class_names) == 2
-        return ops.multiply(outputs, np.array([-0.5, 0.5], "float32")) if is_binary else outputs
+        if len(self.schema.class_names) == 2:
+            return ops.multiply(outputs, np.array([-0.5, 0.5], "float32"))
+        return ops.maximum(outputs, LOWEST_LOGIT)
 
     def _examples(self, rows: Rows) -> trees.Examples:
         assert self._unscaled is not None
@@ -146,8 +150,9 @@ class Learner:
         if not self.target:
             counts, text = encoding.class_counts(self.schema), self.settings.class_weights
             weights = classifiers.class_weights(text, self.schema.class_names, counts)[labels]
-        elif self.target.skewed:  # In units of the mean, as `Target.link` expects.
-            labels = np.maximum(1 - labels / self.target.zero, 0)
+        elif self.target.skewed:
+            # In units of the mean, as `Target.link` expects. LightGBM refuses a sum of 0.
+            labels = np.maximum(1 - labels / self.target.zero, 1e-9)
         return trees.Examples(numbers, categories, labels, weights)
 
     def _folds(self, dataset: Dataset, splits: Sequence[str]) -> Folds:

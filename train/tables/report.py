@@ -32,6 +32,8 @@ def render(
 ) -> str:
     schema, outcomes = predictor.schema, results.outcomes
     values: dict[str, Any] = {}
+    record = folder.record()
+    unused = TableSettings(**record.settings).unused() if record else ()
     if schema.class_names:
         values["classes"] = by_class(
             schema.class_names, outcomes.targets, outcomes.outputs.argmax(1)
@@ -48,7 +50,7 @@ def render(
         "report.html",
         folder,
         scores,
-        TableSettings(**folder.trained().settings).unused(),
+        unused,
         schema=schema,
         tree_share=predictor.tree_share,
         fit=pictures,

@@ -49,7 +49,7 @@ def settle(learner: Learner, validation: Rows) -> tuple[Settled, np.ndarray]:
     if rounds := learner.settings.trees:
         forest, of_trees = learner.grow_trees(validation, rounds)
         blend = (Blend.for_numbers if target else Blend.for_classes)(outputs, of_trees, labels)
-        if blend.tree_share >= MIN_SHARE:
+        if forest.has_splits and blend.tree_share >= MIN_SHARE:
             outputs, blended = np.array(blend(outputs, of_trees)), (forest, blend)
     if not target:
         calibration = classifiers.calibration(outputs, labels)

@@ -64,6 +64,10 @@ class Forest:
     rounds: int
     effects: np.ndarray  # [categories, effects]
 
+    @property
+    def has_splits(self) -> bool:
+        return bool(self.booster.feature_importance(iteration=self.rounds).any())
+
     def __call__(self, examples: Examples) -> np.ndarray:
         """[rows, outputs], before the objective's link."""
         inputs = _inputs(examples, self.effects[examples.categories])
@@ -91,7 +95,7 @@ class Forest:
         for _ in range(nodes.depth - 1):
             step = ops.take_along_axis(passed, ops.squeeze(test(node), 2), axis=1)
             node = ops.cast(ops.squeeze(first_child(node), 2), "int32") + step
-        # The first round's leaves also hold the baseline, so they would spoil a quantized table.
+        # As whole numbers, which a quantized export leaves exact.
         unit = float(np.abs(nodes.values).max() or 1) / 2**23
         leaves = _table(np.round(nodes.values[:, None] / unit))(node)
         by_output = ops.reshape(leaves, (-1, *self._shape(nodes)))
@@ -156,7 +160,7 @@ def grow(
         if held and done - np.argmin(losses) >= PATIENCE:
             break
     if not held:
-        return forests[-1], np.zeros(0)
+        return forests[-1], np.zeros((0, 1))
     forests = [dataclasses.replace(f, rounds=int(np.argmin(losses)) + 1) for f in forests]
     outputs = np.concatenate([forest(own) for forest, own in zip(forests, held, strict=True)])
     by_fold = np.argsort(folds.scores[folds.scored].argmax(1), stable=True)
