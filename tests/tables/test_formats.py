@@ -17,8 +17,9 @@ import pytest
 from beam_jobs.common.errors import UserError
 from beam_jobs.options import ReadOptions, TableOptions
 from beam_jobs.tables.new_rows import RowStream
+from beam_jobs.tables.sources import spans
 from beam_jobs.tables.sources.discover import list_input
-from beam_jobs.tables.sources.read import read_rows
+from beam_jobs.tables.sources.read import find_layout, read_rows
 from beam_jobs.tables.sources.table import open_table
 from tests.tables.made import as_csv, build, by_split, houses, orders
 
@@ -119,6 +120,9 @@ def test_a_large_file_is_divided_among_workers(tmp_path, in_small_pieces, format
     built = build(tmp_path, {f"t.{format}": save([header, *rows])}, split_by="random")
     assert sorted(row["price"] for row in built.rows) == [p for _, p in rows if p]
     assert built.rejected == [[f"t.{format}", "3000", "has no value for the target, price"]]
+    layout = find_layout(f"{tmp_path}/in/t.{format}", ReadOptions())
+    stretches = [spans.measure(layout, n) for n in range(spans.stretch_count(layout, 64_000))]
+    assert len(list(spans.join(stretches))) > 5
 
 
 def test_parquet_types(tmp_path):
