@@ -13,7 +13,7 @@ from beam_jobs.options import PhotoOptions
 _INPUT = flags.DEFINE_string(
     "input",
     None,
-    "A folder with a folder for each class, a zip of one, or a CSV of path,label[,split].",
+    "A folder of class folders, an export with a list of labels, a zip of either, or a list.",
     required=True,
 )
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "Where datasets are kept. Default: TFDS's own.")

@@ -199,9 +199,9 @@ def _in_order(
 def _summary(grouped: Grouped, units: tuple[dict[int, Unit], dict[int, Unit]]) -> Summary:
     photos, sets = grouped.photos, grouped.sets
     names = collections.defaultdict(set)
-    for photo, first in zip(photos, grouped.unit_of(named=True), strict=True):
-        if photo.group:
-            names[first].add(photo.group)
+    for name, first in zip(sets.names, grouped.unit_of(named=True), strict=True):
+        if name:
+            names[first].add(name)
     copies = [[photos[at] for at in own] for own in grouped.copies().values()]
     related = collections.defaultdict(list)
     for own, first in zip(copies, sets.related[list(grouped.copies())].tolist(), strict=True):

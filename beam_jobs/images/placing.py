@@ -43,8 +43,8 @@ def place_class(
         splits_of_unit[related].add(split)
         for at in copies:
             photo, stored = photos[at], (photos[at].split or "train") == own
-            numbers = orders.label, group, related
-            records.append(Record(photo, *numbers, split * stored, photo.key in orders.pictured))
+            place = orders.label, group, related, split if stored else ""
+            records.append(Record(photo, *place, photo.key in orders.pictured))
             tally.stored[split] += stored
             if not stored:
                 reason = f"copy of {winner.path} in the {split} split"
@@ -59,12 +59,8 @@ def place_class(
     found = {"leaked": [item.path for item in left_out], "moved": moved, "straddling": straddling}
     tally.remarks.update({kind: (len(paths), sorted(paths)[:3]) for kind, paths in found.items()})
     left_out += [Rejected(photo.path, photo.line, REPEATED) for photo in grouped.repeats]
-    position = 0, orders.start
-    return (
-        records,
-        tally,
-        [save_part(scratch, position, left_out, harmless=True)] if left_out else [],
-    )
+    parts = [save_part(scratch, (0, orders.start), left_out, harmless=True)] if left_out else []
+    return records, tally, parts
 
 
 def _deal(grouped: Grouped, orders: Orders) -> dict[int, tuple[int, str]]:

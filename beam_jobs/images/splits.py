@@ -44,7 +44,8 @@ def quotas(
     Where most classes have only two `named` groups, they take turns to give a split one.
     """
     pairs = sorted(part for part, (_, units) in classes.items() if named and units == 2)
-    pairs *= 2 * len(pairs) > len(classes)
+    if 2 * len(pairs) <= len(classes):
+        pairs = []
     result: dict[str, dict[Part, float]] = {}
     for turn, split in enumerate(carved):
         result[split] = wanted = dict.fromkeys(pairs[turn :: len(carved)], 1.0)
@@ -97,9 +98,7 @@ def deal(
         if len(own) == 1:
             take(at, *own)
     # What once lay in two splits, and so was partly trained on, is the last resort.
-    reluctance = [
-        2 if len(own) > 1 else int(u.unfit) for own, u in zip(earlier, units, strict=True)
-    ]
+    reluctance = [2 if len(earlier[at]) > 1 else int(unit.unfit) for at, unit in enumerate(units)]
     order = sorted(range(len(units)), key=lambda at: (reluctance[at], units[at].lot))
     order = [at for at in order if units[at].sizes]
     for split in wanted:

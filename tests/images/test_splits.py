@@ -76,6 +76,13 @@ def test_people_are_held_out_in_every_class(build, path, capsys):
     assert held_out_whole(build({}), lambda name: name.split("/")[1])
 
 
+def test_a_blank_frame_in_every_clip_joins_no_clips(build):
+    clips = [f"{'ab'[number % 2]}/clip{number}" for number in range(8)]
+    files = {f"{c}/{t}.jpg": encoded(shot(n, t)) for n, c in enumerate(clips) for t in range(4)}
+    stored = build(files | {f"{clip}/end.jpg": encoded(Image.new("RGB", (9, 9))) for clip in clips})
+    assert held_out_whole(stored, lambda name: name.split("/")[1] if name in files else "blank")
+
+
 def test_kinds_of_photo_are_no_groups_unless_asked(build, path):
     tints = {"outdoors": "green", "indoors": "orange", "night": "navy"}
     files = {

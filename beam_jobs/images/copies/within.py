@@ -10,6 +10,7 @@ from beam_jobs.images.copies.neighbours import NO_PAIRS, components, in_batches,
 from beam_jobs.images.copies.related import Evidence, Scenes, cut_runs
 
 _SHORTEST_BURST = 4
+_PLACEHOLDER_NAMES = 3
 
 
 class Sets(NamedTuple):
@@ -18,6 +19,7 @@ class Sets(NamedTuple):
     duplicates: np.ndarray
     related: np.ndarray  # Also crops, drawn-on twins and bursts.
     named: np.ndarray  # Like `related`, where photos of one name take the place of bursts.
+    names: list[str]  # Those that count.
     leeway: np.ndarray  # See `duplicates.leeways`.
     evidence: Evidence  # That the names stand for scenes or people.
     in_bursts: int
@@ -62,13 +64,15 @@ def find_sets(
         moved = moved[leeway[leaders[moved]].all(axis=1) & (not cut)]
         shots = leaders[np.concatenate([cut_runs(runs), scenes.without_look_alikes(moved)])]
     related = named = components(size, copies, edits, shots)
-    evidence = Evidence()
+    same, given, evidence = components(size, copies), np.array(names), Evidence()
     if any(names):
-        given = np.array(names)
+        # A blank frame in every clip would make one set of them all, so it belongs to none.
+        holders = np.unique(np.stack([same, np.unique(given, return_inverse=True)[1]]), axis=1)
+        given[np.bincount(holders[0], minlength=size)[same] >= _PLACEHOLDER_NAMES] = ""
         evidence = scenes.coherence(given[leaders])
         shared = joining(given)
         unnamed = shots[(given[shots] == "").all(axis=1)]
         named = components(size, copies, edits, unnamed, shared[given[shared[:, 0]] != ""])
     large = np.bincount(related[leaders], minlength=size)[related] >= _SHORTEST_BURST
     in_bursts = int(large[np.unique(shots)].sum())
-    return Sets(components(size, copies), related, named, leeway, evidence, in_bursts, cut)
+    return Sets(same, related, named, given.tolist(), leeway, evidence, in_bursts, cut)
