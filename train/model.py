@@ -1,9 +1,11 @@
 """`train.load`, and the trained model that it and `train.fit` give."""
 
+import contextlib
 import functools
 import os
+import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from beam_jobs.common import files, outputs
@@ -68,7 +70,7 @@ class Model:
         """
         from train.runs.predictions import as_frame
 
-        with tempfile.TemporaryDirectory() as scratch:
+        with _scratch_folder() as scratch:
             if not (paths := self.task.as_paths(inputs, scratch)):
                 raise UserError(f"There are no {self.task.noun} to predict.")
             return as_frame(self.stream(paths, **flags), inputs, scratch)
@@ -112,7 +114,7 @@ class Model:
         if output:
             for name in (METRICS, REPORT, EACH_EXAMPLE):
                 outputs.check_replaceable(f"{files.absolute(output)}/{name}")
-        with tempfile.TemporaryDirectory() as scratch:
+        with _scratch_folder() as scratch:
             if input is None:
                 scored = self._score_split(split, data_dir)
             else:
@@ -189,6 +191,17 @@ class Model:
             if (name, value) != ("target", getattr(self.record.schema, "target", None)):
                 raise UserError(f"--{name} does not apply to this trained model. Drop it.")
         return owner(**own)
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """For examples in memory. A message does not name their files, which the user never saw."""
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            yield scratch
+        except UserError as error:
+            error.args = (re.sub(rf"{re.escape(scratch)}/\d+(\.parquet)?", "<input>", str(error)),)
+            raise
 
 
 def _write_evaluation(scored: Scored, folder: str) -> None:

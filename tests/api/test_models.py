@@ -63,7 +63,7 @@ def test_a_data_frame_keeps_its_rows_and_gives_the_files_answers(rows, tmp_path)
     np.testing.assert_allclose(found["prediction"], expected["prediction"], rtol=1e-6)
     for one in (frame.iloc[3], frame.to_dict("records")[3], frame[3:4].set_index(tables.WHEN)):
         assert rows.predict(one)["prediction"].item() == pytest.approx(expected["prediction"][3])
-    with pytest.raises(UserError, match="lacks the column"):
+    with pytest.raises(UserError, match=r"^<input> lacks the column"):
         rows.predict(frame.drop(columns=tables.SIZE))
 
 

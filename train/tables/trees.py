@@ -160,7 +160,7 @@ def grow(
         if held and done - np.argmin(losses) >= PATIENCE:
             break
     if not held:
-        return forests[-1], np.zeros((0, 1))
+        return forests[-1], forests[-1](train[np.arange(1)])[:0]
     forests = [dataclasses.replace(f, rounds=int(np.argmin(losses)) + 1) for f in forests]
     outputs = np.concatenate([forest(own) for forest, own in zip(forests, held, strict=True)])
     by_fold = np.argsort(folds.scores[folds.scored].argmax(1), stable=True)
