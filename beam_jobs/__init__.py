@@ -1,1 +1,1 @@
-"""Apache Beam jobs that turn photos or CSV shards into a TFDS dataset."""
+"""Apache Beam jobs that turn photos or a table into a TFDS dataset."""

@@ -14,7 +14,7 @@ from beam_jobs.dataset.splits import SPLITS, check_classes_meet
 from beam_jobs.images import history
 from beam_jobs.images.decode import UnreadablePhoto, sensor_bits
 from beam_jobs.images.discover import Photo
-from beam_jobs.images.discover.survey import Survey, no_photos, survey_input
+from beam_jobs.images.discover.describe import Description, describe_input, no_photos
 from beam_jobs.images.labels import check_listed, read_labels
 from beam_jobs.images.schema import PhotoSchema
 from beam_jobs.ingest import Job, Results, origin_digest
@@ -33,7 +33,7 @@ class PhotoJob(Job):
         self, input: str, options: PhotoOptions | None = None, info: Mapping[str, Any] | None = None
     ) -> None:
         self._input, self._options, self._info = input, options or PhotoOptions(), info or {}
-        self._described = False
+        self._checked = False
 
     @property
     def places(self) -> Sequence[str]:
@@ -47,9 +47,9 @@ class PhotoJob(Job):
         if files.is_inside(draft.path, self._input):
             raise UserError(f"{draft.path} would lie inside the input. Choose another --data_dir.")
         splits = {split: collections.Counter[str]() for split in SPLITS}
-        for (split, label), count in self._survey.counts.items():
+        for (split, label), count in self._description.counts.items():
             splits[split][label] += count
-        classes = {label for _, label in self._survey.counts}
+        classes = {label for _, label in self._description.counts}
         if not classes:
             raise no_photos(self._input)
         if self._options.labels:
@@ -61,9 +61,13 @@ class PhotoJob(Job):
         for split in SPLITS[1:]:
             check_classes_meet(splits["train"], splits[split], split)
         _check_classes(splits["train"])
-        self._described = True
+        self._checked = True
         # Where the input lies is left out, so that renaming its folder rebuilds nothing.
-        return [self._labels, dataclasses.replace(self._options, labels=""), self._survey.digest]
+        return [
+            self._labels,
+            dataclasses.replace(self._options, labels=""),
+            self._description.digest,
+        ]
 
     def continues(self, present: Manifest, path: str) -> bool:
         same_place = present.origin == origin_digest(self)
@@ -71,39 +75,39 @@ class PhotoJob(Job):
             return same_place
         assert isinstance(present.schema, PhotoSchema)
         kept, known = history.share_kept(
-            f"{path}/{history.FILE_NAME}", self._survey.listing, present.schema
+            f"{path}/{history.FILE_NAME}", self._description.listing, present.schema
         )
         # A small part of the photos, in another place, is an experiment beside the dataset.
         return kept >= 0.3 or (same_place and known >= 0.3)
 
     def progress(self) -> tuple[int | None, str]:
-        return self._survey.counts.total(), "photos"
+        return self._description.counts.total(), "photos"
 
     def expand(self, pipeline: Any, draft: Draft) -> Mapping[str, Any]:
         from beam_jobs.images.pipeline import Settings, expand
 
-        if not self._described:  # A dry run reads nothing from a bucket.
+        if not self._checked:  # A dry run reads nothing from a bucket.
             return expand(pipeline, None, Settings(draft.scratch, 0))
         settings = Settings(
             draft.scratch,
-            self._survey.counts.total(),
+            self._description.counts.total(),
             self._options.max_side,
             self._bits,
             self._labels,
             self._history(draft),
             bursts=self._options.split_by != "random",
-            certain_groups=self._survey.grouping.certain,
+            certain_groups=self._description.grouping.certain,
         )
-        return expand(pipeline, self._survey.listing, settings)
+        return expand(pipeline, self._description.listing, settings)
 
     def finish(self, results: Results, draft: Draft) -> Contents:
         from beam_jobs.images import report
         from beam_jobs.images.records import Written
 
-        survey, max_side = self._survey, self._options.max_side
-        classes = [label for _, label in survey.counts]
+        description, max_side = self._description, self._options.max_side
+        classes = [label for _, label in description.counts]
         outcome = report.Outcome(
-            draft.name, max_side, results, survey.grouping, survey.notes, classes
+            draft.name, max_side, results, description.grouping, description.notes, classes
         )
         _check_classes([label for label, stored in outcome.balance.items() if stored["train"]])
         labels = outcome.findings.labels
@@ -126,8 +130,8 @@ class PhotoJob(Job):
         return read_labels(self._options.labels) if self._options.labels else []
 
     @functools.cached_property
-    def _survey(self) -> Survey:
-        return survey_input(self._input, self._options, self._labels)
+    def _description(self) -> Description:
+        return describe_input(self._input, self._options, self._labels)
 
     @functools.cached_property
     def _bits(self) -> int:
@@ -139,7 +143,7 @@ class PhotoJob(Job):
             except UnreadablePhoto:
                 return 8
 
-        sample = self._survey.maybe_deep
+        sample = self._description.maybe_deep
         first = max(map(bits, sample[:_FIRST_LOOKS]), default=8)
         return first if first in (8, 16) else max([first, *map(bits, sample[_FIRST_LOOKS:])])
 

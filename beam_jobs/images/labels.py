@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from beam_jobs.common import files
-from beam_jobs.common.errors import UserError, did_you_mean
+from beam_jobs.common.errors import UserError, did_you_mean, quote_few
 from beam_jobs.common.labels import merge_cases
 
 
@@ -29,7 +29,7 @@ def read_labels(path: str) -> list[str]:
     if not labels:
         raise UserError(f"{path} is empty. Give it one class a line.")
     if repeated := [label for label, count in collections.Counter(labels).items() if count > 1]:
-        raise UserError(f"{path} lists one class more than once: {some(repeated)}.")
+        raise UserError(f"{path} lists one class more than once: {quote_few(repeated)}.")
     return labels
 
 
@@ -59,13 +59,7 @@ def check_listed(found: Iterable[str], listed: Sequence[str], path: str) -> None
     if unlisted := sorted(classes - set(listed)):
         unused = [label for label in listed if label not in classes]
         raise UserError(
-            f"{path} does not list {some(unlisted)}.{did_you_mean(unlisted[0], unused)}"
-            + (f"\nIt lists {some(unused)}, which the input lacks." if unused else "")
+            f"{path} does not list {quote_few(unlisted)}.{did_you_mean(unlisted[0], unused)}"
+            + (f"\nIt lists {quote_few(unused)}, which the input lacks." if unused else "")
             + "\nMake the two agree, or leave out --labels."
         )
-
-
-def some(names: Sequence[str], shown: int = 8, total: int = 0) -> str:
-    """The first few, of a `total` if `names` are not all."""
-    rest = max(total, len(names)) - min(shown, len(names))
-    return ", ".join(map(repr, names[:shown])) + (f" and {rest:,} more" if rest else "")

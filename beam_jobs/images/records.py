@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from beam_jobs.dataset import protobuf
 from beam_jobs.dataset.shards import Shard, frame, write_shard
 from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.images import history
@@ -93,23 +94,12 @@ def _thumbnail(jpeg: bytes) -> bytes:
 
 
 def _example(record: Record, jpeg: bytes) -> bytes:
-    """Protocol buffer wire format. The generated classes come only with TensorFlow or TFDS."""
-    features = {
-        b"group": _field(3, _field(1, _varint(record.group))),
-        b"image": _field(1, _field(1, jpeg)),
-        b"label": _field(3, _field(1, _varint(record.label))),
-        b"path": _field(1, _field(1, record.photo.path.encode(errors="backslashreplace"))),
-        b"related": _field(3, _field(1, _varint(record.related))),
-    }
-    entries = (_field(1, _field(1, name) + _field(2, value)) for name, value in features.items())
-    return _field(1, b"".join(entries))
-
-
-def _field(number: int, content: bytes) -> bytes:
-    return _varint(number << 3 | 2) + _varint(len(content)) + content
-
-
-def _varint(value: int) -> bytes:
-    if value < 128:
-        return bytes((value,))
-    return bytes((value & 127 | 128,)) + _varint(value >> 7)
+    return protobuf.example(
+        {
+            "group": record.group,
+            "image": jpeg,
+            "label": record.label,
+            "path": record.photo.path.encode(errors="backslashreplace"),
+            "related": record.related,
+        }
+    )

@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Sequence
 from typing import TypeVar
 
+from beam_jobs.common.errors import quote_few
 from beam_jobs.common.page import render
 from beam_jobs.dataset import rejected
 from beam_jobs.dataset.splits import SPLITS, SplitRule
-from beam_jobs.images.discover.survey import Grouping
+from beam_jobs.images.discover.describe import Grouping
 from beam_jobs.images.grouping import SETS_SHOWN, SIZE_STEPS
-from beam_jobs.images.labels import some
 from beam_jobs.images.placing import Tally
 from beam_jobs.images.plan import Findings
 from beam_jobs.images.records import Written
@@ -110,7 +110,9 @@ class Outcome:
         }
         found |= {what: (len(names), sorted(names)) for what, names in classes.items()}
         notes = [
-            f"{what}: {some(names, 3, total)}." for what, (total, names) in found.items() if total
+            f"{what}: {quote_few(names, 3, total)}."
+            for what, (total, names) in found.items()
+            if total
         ]
         if self.findings.mirrored:
             notes.append(f"Mirror images of another class's photo: {self.findings.mirrored:,}.")
@@ -122,7 +124,7 @@ def summary(outcome: Outcome) -> str:
     splits = ", ".join(f"{results.stored(split):,} {split}" for split in outcome.distinct)
     lines = [
         f"Stored {results.stored():,} photos: {splits}.",
-        f"Classes ({len(labels):,}): {some(labels, 4)}.",
+        f"Classes ({len(labels):,}): {quote_few(labels, 4)}.",
         outcome.rule.sentence,
     ]
     if copies := results.stored() - sum(outcome.distinct.values()):

@@ -26,7 +26,7 @@ _USER_ERROR = re.compile(rf"errors\.\w+: ((?:(?!Traceback).)*?){re.escape(_STEP_
 class Runner:
     """Checks Beam's flags at once. Without flags, Beam is not imported until `run`.
 
-    A local run is one process that opens no port. `transforms.ParallelMap` gives it every core,
+    A local run is one process that opens no port. `ParallelFlatMap` gives it every core,
     or `--direct_num_workers` of them.
 
     Attributes:

@@ -30,30 +30,12 @@ class Spread(beam.PTransform):
         return elements if local_threads(elements.pipeline.options) else elements | beam.Reshuffle()
 
 
-class ParallelMap(beam.PTransform):
-    """`beam.Map` that uses every core of a local run. Extra arguments may be side inputs.
+class ParallelFlatMap(beam.PTransform):
+    """`beam.FlatMap` that uses every core of a local run. It gives a collection for each tag.
 
     There, `function` must be thread-safe, and gains as far as it releases the GIL. Each element
-    should be a good piece of work.
+    should be a good piece of work. `args` may be side inputs. Untagged outputs get the first tag.
     """
-
-    def __init__(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-        self._call = function, args, kwargs
-
-    def default_label(self) -> str:
-        return f"ParallelMap({getattr(self._call[0], '__name__', 'function')})"
-
-    def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        function, args, kwargs = self._call
-        if threads := local_threads(elements.pipeline.options):
-            listed = _OnThreads(lambda *own, **named: [function(*own, **named)], threads)
-            return elements | beam.ParDo(listed, *args, **kwargs)
-        return elements | beam.Map(function, *args, **kwargs)
-
-
-class ParallelFlatMap(beam.PTransform):
-    """`ParallelMap` for a generator. What is no `TaggedOutput` gets the first tag."""
 
     def __init__(self, function: Callable[..., Any], *args: Any, tags: Sequence[str]) -> None:
         super().__init__()
@@ -120,8 +102,8 @@ class _OnThreads(beam.DoFn):
         self._pool = ThreadPoolExecutor(self._threads)
         self._pending: collections.deque[Future] = collections.deque()
 
-    def process(self, element: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
-        self._pending.append(self._pool.submit(self._function, element, *args, **kwargs))
+    def process(self, element: Any, *args: Any) -> Iterator[Any]:
+        self._pending.append(self._pool.submit(self._function, element, *args))
         if len(self._pending) > 2 * self._threads:
             yield from self._next()
 

@@ -1,1 +1,1 @@
-"""CSV shards to a dataset."""
+"""A table to a dataset."""

@@ -10,7 +10,9 @@ from absl import flags
 from beam_jobs.common import command, settings
 from beam_jobs.options import TableOptions
 
-_INPUT = flags.DEFINE_string("input", None, "A file, a folder or a quoted glob.", required=True)
+_INPUT = flags.DEFINE_string(
+    "input", None, "A file, a folder, a quoted glob or a database's URL.", required=True
+)
 _NAME = flags.DEFINE_string("name", None, "The dataset's name, as for tfds.load.", required=True)
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "Where datasets are kept. Default: TFDS's own.")
 settings.define_flags(TableOptions)

@@ -4,7 +4,6 @@ Building a message for each row would take most of the job's time. Here every by
 comes from a template, since protobuf's lengths depend only on the sizes of the values.
 """
 
-import functools
 import itertools
 from collections.abc import Callable, Mapping
 
@@ -13,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.dataset import protobuf
 from beam_jobs.dataset.shards import frame
-
-_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3  # Field numbers in tf.train.Feature.
 
 
 def encode_records(columns: Mapping[str, pa.Array]) -> bytes:
@@ -28,7 +26,7 @@ def encode_records(columns: Mapping[str, pa.Array]) -> bytes:
         else:
             pieces.append(_as_binary(_number_entries(dict(run))))
     sizes = np.sum([pc.binary_length(piece).to_numpy() for piece in pieces], axis=0)
-    examples = _join(_by_size(sizes, lambda size: _field(1, size)), *pieces)
+    examples = _join(_by_size(sizes, lambda size: protobuf.field_head(1, size)), *pieces)
 
     checksums = np.fromiter(map(google_crc32c.value, examples.to_pylist()), "<u4", len(examples))
     masked = ((checksums >> 15 | checksums << 17) + np.uint32(0xA282EAD8)).astype("<u4")
@@ -37,29 +35,12 @@ def encode_records(columns: Mapping[str, pa.Array]) -> bytes:
     return records.buffers()[2][: records.total_values_length].to_pybytes()
 
 
-def _field(number: int, size: int) -> bytes:
-    """The tag and length that go before a field of `size` bytes."""
-    head = bytearray([number << 3 | 2])
-    while size > 0x7F:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size])
-
-
-@functools.lru_cache(1 << 16)
-def _entry_head(name: str, kind: int, size: int) -> bytes:
-    """All of an entry of Features.feature up to its one value, which is `size` bytes."""
-    head = _field(1, size)
-    for number in (kind, 2):
-        head = _field(number, len(head) + size) + head
-    key = name.encode()
-    head = _field(1, len(key)) + key + head
-    return _field(1, len(head) + size) + head
-
-
 def _text_entry(name: str, column: pa.BinaryArray) -> list[pa.Array]:
     sizes = pc.binary_length(column).to_numpy()
-    return [_by_size(sizes, lambda size: _entry_head(name, _BYTES_LIST, size)), column]
+    return [
+        _by_size(sizes, lambda size: protobuf.entry_head(name, protobuf.BYTES_LIST, size)),
+        column,
+    ]
 
 
 def _number_entries(columns: Mapping[str, pa.Array]) -> np.ndarray:
@@ -68,11 +49,11 @@ def _number_entries(columns: Mapping[str, pa.Array]) -> np.ndarray:
     for name, column in columns.items():
         values = column.to_numpy()
         if values.dtype == np.int64:
-            kind, data = _INT64_LIST, _varints(values)
+            kind, data = protobuf.INT64_LIST, _varints(values)
         else:
-            kind = _FLOAT_LIST if values.dtype == np.float32 else _BYTES_LIST
+            kind = protobuf.FLOAT_LIST if values.dtype == np.float32 else protobuf.BYTES_LIST
             data = values
-        template += _entry_head(name, kind, data.itemsize)
+        template += protobuf.entry_head(name, kind, data.itemsize)
         starts.append(len(template))
         cells.append(data)
         template += bytes(data.itemsize)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import UserError, first_few, quote_few
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables import cells, dates
 from beam_jobs.tables.conventions import as_written
@@ -130,8 +130,7 @@ class RowStream:
         if not layouts:
             raise failures[0] if failures else UserError(f"{input} is empty.")
         if others:
-            shown = ", ".join(others[:10]) + ", ..." * (len(others) > 10)
-            self.remarks.append(f"Not read, since it does not hold these rows: {shown}")
+            self.remarks.append(f"Not read, since it does not hold these rows: {first_few(others)}")
         self.paths += [f"{folder}/{file.name}" for file in found]
         return layouts
 
@@ -145,9 +144,8 @@ class RowStream:
         places = match_names([column.name for column in self._schema.columns], layout.names)
         if missing := [column.name for column in self._columns if column.name not in places]:
             unused = [name for i, name in enumerate(layout.names) if i not in places.values()]
-            listed = ", ".join(map(repr, missing[:10])) + ", ..." * (len(missing) > 10)
             raise UserError(
-                f"{layout.title} lacks the column{'s' * (len(missing) > 1)} {listed}."
+                f"{layout.title} lacks the column{'s' * (len(missing) > 1)} {quote_few(missing)}."
                 + nearest_name(missing[0], unused)
             )
         return places

@@ -1,6 +1,6 @@
 """The Beam pipeline. It reads the files twice: to learn the columns, and then to store the rows.
 
-files -> parts -> survey -> plan
+files -> parts -> profile -> plan
            \\-> typed rows -> shuffled into buckets -> shards
 """
 
@@ -13,15 +13,15 @@ from apache_beam.pvalue import AsSingleton, TaggedOutput
 from beam_jobs.common.threads import cores
 from beam_jobs.dataset.rejected import RejectedPart
 from beam_jobs.runtime.options import local_threads
-from beam_jobs.runtime.transforms import ParallelMap, Shuffle, Spread
+from beam_jobs.runtime.transforms import ParallelFlatMap, Shuffle, Spread
 from beam_jobs.tables import shuffle
-from beam_jobs.tables.infer.survey import merge_surveys, survey_parts
+from beam_jobs.tables.infer.profiling import merge_profiles, profile_parts
 from beam_jobs.tables.plan import Plan, make_plan
 from beam_jobs.tables.schema import Column
 from beam_jobs.tables.sources import spans
 from beam_jobs.tables.sources.table import Part, Source, Table
 from beam_jobs.tables.statistics import describe, merge_tallies
-from beam_jobs.tables.store import Stored, store_bucket
+from beam_jobs.tables.store import store_bucket
 
 
 def expand(pipeline: beam.Pipeline, table: Table, scratch: str) -> dict[str, beam.PCollection]:
@@ -30,8 +30,8 @@ def expand(pipeline: beam.Pipeline, table: Table, scratch: str) -> dict[str, bea
     parts = pipeline | "Divide the input" >> _Divide(table)
     plan = (
         parts
-        | "Survey" >> beam.Map(survey_parts, table, threads)
-        | "Merge surveys" >> beam.CombineGlobally(merge_surveys)
+        | "Profile" >> beam.Map(profile_parts, table, threads)
+        | "Merge profiles" >> beam.CombineGlobally(merge_profiles)
         | "Plan" >> beam.Map(make_plan, table)
     )
     the_plan = AsSingleton(plan)
@@ -45,18 +45,18 @@ def expand(pipeline: beam.Pipeline, table: Table, scratch: str) -> dict[str, bea
     stored = (
         pieces
         | "Shuffle" >> Shuffle()
-        | "Store" >> ParallelMap(store_bucket, the_plan, scratch)
-        | "Sort outputs" >> beam.FlatMap(_outputs).with_outputs("shards", "rejected", "tallies")
+        | "Store"
+        >> ParallelFlatMap(_store, the_plan, scratch, tags=["shards", "rejected", "tallies"])
     )
     statistics = (
-        stored.tallies
+        stored["tallies"]
         | "Merge tallies" >> beam.CombinePerKey(merge_tallies)
         | "Describe" >> beam.Map(_describe, the_plan)
     )
     return {
         "found": plan | "Pick the count" >> beam.Map(lambda plan: plan.found),
-        "shards": stored.shards,
-        "rejected": (read.rejected, stored.rejected) | "Join rejects" >> beam.Flatten(),
+        "shards": stored["shards"],
+        "rejected": (read.rejected, stored["rejected"]) | "Join rejects" >> beam.Flatten(),
         "plan": plan,
         "statistics": statistics,
     }
@@ -79,10 +79,13 @@ class _Divide(beam.PTransform):
         )
         if self._table.largest < 2 * spans.SPAN_BYTES:
             return opened.parts
-        divided = (
+        measured = (
             opened.stretches
             | "Spread stretches" >> Spread()
-            | "Measure" >> ParallelMap(_measure)
+            | "Measure" >> ParallelFlatMap(_measure, tags=["stretches"])
+        )
+        divided = (
+            measured["stretches"]
             | "Group by file" >> beam.GroupByKey()
             | "Cut" >> beam.FlatMapTuple(_cut)
         )
@@ -100,9 +103,9 @@ def _open(group: list[Any], table: Table) -> Iterator[Any]:
         yield whole
 
 
-def _measure(task: tuple[Source, int]) -> tuple[int, tuple[Source, spans.Stretch]]:
+def _measure(task: tuple[Source, int]) -> Iterator[tuple[int, tuple[Source, spans.Stretch]]]:
     source, number = task
-    return source.index, (source, spans.measure(source.layout, number))
+    yield source.index, (source, spans.measure(source.layout, number))
 
 
 def _cut(_: int, measured: Iterable[tuple[Source, spans.Stretch]]) -> Iterator[list[Part]]:
@@ -115,8 +118,9 @@ def _read(parts: list[Part], plan: Plan, scratch: str, threads: int, rounds: int
         yield TaggedOutput("rejected", item) if isinstance(item, RejectedPart) else item
 
 
-def _outputs(stored: Stored) -> Iterator[TaggedOutput]:
-    yield from (TaggedOutput("shards", shard) for shard in stored.shards)
+def _store(group: Any, plan: Plan, scratch: str) -> Iterator[Any]:
+    stored = store_bucket(group, plan, scratch)
+    yield from stored.shards
     yield from (TaggedOutput("rejected", part) for part in stored.rejected)
     yield from (TaggedOutput("tallies", pair) for pair in stored.tallies.items())
 

@@ -1,4 +1,4 @@
-"""From a survey of all the data to what will be stored, and how it will be split."""
+"""From a profile of all the data to what will be stored, and how it will be split."""
 
 import dataclasses
 import math
@@ -12,9 +12,9 @@ from beam_jobs.tables import hashing, splits
 from beam_jobs.tables.convert import convert
 from beam_jobs.tables.ignored import read_ignored, type_ignored
 from beam_jobs.tables.infer import entities, roles, split_column, times
+from beam_jobs.tables.infer.profiling import Profile
 from beam_jobs.tables.infer.repeats import repeats_by_chance
 from beam_jobs.tables.infer.sample import Sample
-from beam_jobs.tables.infer.survey import Survey
 from beam_jobs.tables.infer.types import Types, infer_types
 from beam_jobs.tables.schema import Column, Schema
 from beam_jobs.tables.sources.block import Block
@@ -41,11 +41,11 @@ class Plan:
     notes: list[str]
 
 
-def make_plan(survey: Survey, table: Table) -> Plan:
-    if not survey.found:
+def make_plan(profile: Profile, table: Table) -> Plan:
+    if not profile.found:
         raise UserError(f"{table.input} has a header but no rows.")
     options = table.options
-    types, ignored, sample = _typed_sample(survey, table)
+    types, ignored, sample = _typed_sample(profile, table)
     if len(classes := types.schema.class_names) == 1:
         raise UserError(
             f"{options.target} has only one class, {classes[0]!r}, so there is nothing to learn. "
@@ -60,7 +60,7 @@ def make_plan(survey: Survey, table: Table) -> Plan:
     ids = [name for name, reason in reasons.items() if reason != roles.RESTATED]
     dated = {column.name for column in (*types.schema.columns, *ignored) if column.kind == "date"}
     entity = entities.find_entity(sample.distinct(ids), counters)
-    files = {index: file.split for index, file in survey.files.items()}
+    files = {index: file.split for index, file in profile.files.items()}
     splitter, entity = _choose_split(sample, entity, files, dated, options)
     if splitter.named_by:
         reasons[splitter.named_by] = "names each row's split"
@@ -99,25 +99,25 @@ def make_plan(survey: Survey, table: Table) -> Plan:
             schema, split=splits.describe(splitter, stored_groups), chance_repeats=identity != seen
         ),
         decimals=types.decimals,
-        files={index: file.name for index, file in survey.files.items()},
+        files={index: file.name for index, file in profile.files.items()},
         splitter=splitter,
         ignored=needed,
         groups=groups,
         identity=identity,
         buckets=max(
-            1, math.ceil((types.size + _EXTRA_ROW_BYTES * survey.rows.total()) / BUCKET_BYTES)
+            1, math.ceil((types.size + _EXTRA_ROW_BYTES * profile.rows.total()) / BUCKET_BYTES)
         ),
-        found=survey.found,
+        found=profile.found,
         input_bytes=table.size,
         notes=_split_notes(splitter, sample, entity) + types.notes,
     )
 
 
-def _typed_sample(survey: Survey, table: Table) -> tuple[Types, list[Column], Sample]:
-    sampled = survey.sampled()
+def _typed_sample(profile: Profile, table: Table) -> tuple[Types, list[Column], Sample]:
+    sampled = profile.sampled()
     *columns, files, lines, _ = sampled.take(np.lexsort(sampled.columns[-2:-4:-1])).columns
     text = dict(zip([*table.names, *table.ignored], columns, strict=True))
-    types = infer_types(survey, {name: text[name] for name in table.names}, table.options)
+    types = infer_types(profile, {name: text[name] for name in table.names}, table.options)
     ignored = [type_ignored(name, text[name], table.options.date_order) for name in table.ignored]
 
     places = {name: index for index, name in enumerate(text)}
@@ -134,7 +134,7 @@ def _typed_sample(survey: Survey, table: Table) -> tuple[Types, list[Column], Sa
     typed = pa.concat_batches(parts).take(np.argsort(rows))
     rows.sort()
     values = {name: typed[name] for name in text}
-    share = len(sampled) / max(1, survey.rows.total())
+    share = len(sampled) / max(1, profile.rows.total())
     return (
         types,
         ignored,
@@ -174,9 +174,8 @@ def _with_exclusions(schema: Schema, reasons: dict[str, str], options: TableOpti
     reasons = {
         name: reasons[name] for name in others if name in reasons and name not in options.keep
     }
-    if len(reasons) == len(
-        others
-    ):  # A column that restates the target stays if it is the only input.
+    # A column that restates the target stays if it is the only input.
+    if len(reasons) == len(others):
         reasons = {name: reason for name, reason in reasons.items() if reason != roles.RESTATED}
     columns = [dataclasses.replace(c, excluded=reasons.get(c.name, "")) for c in schema.columns]
     return dataclasses.replace(schema, columns=columns)

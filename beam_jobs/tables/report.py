@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from beam_jobs.common.errors import first_few
 from beam_jobs.common.page import render
 from beam_jobs.dataset.rejected import load_parts
 from beam_jobs.dataset.splits import SPLITS
@@ -93,10 +94,6 @@ def page(outcome: Outcome) -> str:
     )
 
 
-def _few(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
 def _notes(outcome: Outcome) -> list[str]:
     plan, schema = outcome.plan, outcome.plan.schema
     notes = [schema.split.sentence]
@@ -124,16 +121,16 @@ def _notes(outcome: Outcome) -> list[str]:
             + advice * (column.excluded != FREE_TEXT)
         )
     if outcome.ignored:
-        notes.append(f"Ignored, and not stored: {_few(outcome.ignored)}.")
+        notes.append(f"Ignored, and not stored: {first_few(outcome.ignored, 5)}.")
     if schema.chance_repeats:
         notes.append("The columns have so few values that equal rows are taken as separate cases.")
     trained = next(c for c in outcome.statistics["train"] if c.name == schema.target)
     if absent := sorted(set(schema.class_names) - set(trained.vocabulary)):
-        notes.append(f"Classes with no training row: {_few(absent)}.")
+        notes.append(f"Classes with no training row: {first_few(absent, 5)}.")
     pairs = zip(schema.columns, outcome.drifts, strict=True)
     drifting = [c.name for c, gaps in pairs if any(notable for _, notable in gaps.values())]
     if drifting and not schema.split.column:  # Later rows and other entities are bound to differ.
-        notes.append(f"Train differs from validation or test in: {_few(drifting)}.")
+        notes.append(f"Train differs from validation or test in: {first_few(drifting, 5)}.")
     # The summary shows only the first notes, and no file may go unread without a word.
     unread = [note for note in plan.notes if note.startswith(NOT_READ)]
     return [notes[0], *unread, *notes[1:], *(n for n in plan.notes if n not in unread)]

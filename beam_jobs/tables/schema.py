@@ -31,9 +31,7 @@ class Column:
     spellings: dict[str, str] = dataclasses.field(default_factory=dict)
     date_order: str = ""  # What came first in dates such as 03/04/05, if there were any.
     decimal: str = ""  # Its decimal mark, if that differs from the rest of the file's.
-    unit: str = (
-        ""  # The currency or percent sign on its numbers. A row with another cannot be used.
-    )
+    unit: str = ""  # Its currency or percent sign. A row with another cannot be used.
 
     # The rest describes the train split alone. Missing cells count only in `missing_share`.
     missing_share: float = 0.0
@@ -59,7 +57,7 @@ class Schema:
     # Whether equal rows are separate observations, as in a survey of yes-or-no answers.
     chance_repeats: bool = False
     missing: list[str] | None = None  # The cells that count as missing, if --missing named them.
-    # Files that lack the target column, such as Kaggle's test.csv, relative to the input's folder.
+    # Files that lack the target column, such as Kaggle's test.csv, relative to the input.
     unlabelled: list[str] = dataclasses.field(default_factory=list)
 
     @property

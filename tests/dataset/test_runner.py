@@ -7,14 +7,14 @@ import pytest
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.runtime.runner import Runner
-from beam_jobs.runtime.transforms import ParallelMap
+from beam_jobs.runtime.transforms import ParallelFlatMap
 
 MEETING = threading.Barrier(3, timeout=60)
 
 
 def meet(number):
     MEETING.wait()
-    return number, listening()
+    yield number, listening()
 
 
 def listening():
@@ -30,7 +30,7 @@ def fail(_, kind):
 
 
 def mapping(*call):
-    return lambda pipeline: {"out": pipeline | beam.Create(range(30)) | ParallelMap(*call)}
+    return lambda pipeline: pipeline | beam.Create(range(30)) | ParallelFlatMap(*call, tags=["out"])
 
 
 def test_local_workers_are_threads_that_open_no_port(tmp_path):

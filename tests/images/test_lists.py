@@ -8,7 +8,7 @@ import pytest
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.images.discover import find_photos
-from beam_jobs.images.discover.survey import survey_input
+from beam_jobs.images.discover.describe import describe_input
 from beam_jobs.options import PhotoOptions
 from tests.images.drawn import write
 
@@ -209,7 +209,7 @@ def listed(tmp_path, column, cells):
 )
 def test_group_columns(tmp_path, column, groups, expected):
     source = listed(tmp_path, column, [f"g{n * groups // 60}" for n in range(60)])
-    assert survey_input(source, PhotoOptions()).grouping[:2] == expected
+    assert describe_input(source, PhotoOptions()).grouping[:2] == expected
 
 
 @pytest.mark.parametrize("spelling", ["2024-03-{:02}", "{}/3/2024", "17000000{:02}"])

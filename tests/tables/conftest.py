@@ -1,7 +1,7 @@
 import pytest
 
 from beam_jobs.tables import plan, shuffle
-from beam_jobs.tables.infer import survey
+from beam_jobs.tables.infer import profiling
 from beam_jobs.tables.sources import block, spans, table
 from tests.tables.made import build, houses, orders
 
@@ -23,6 +23,6 @@ def in_small_pieces(monkeypatch):
     monkeypatch.setattr(table, "GROUP_BYTES", 20_000)
     monkeypatch.setattr(spans, "SPAN_BYTES", 8_000)
     monkeypatch.setattr(shuffle, "ONE_ROUND_BYTES", 50_000)
-    monkeypatch.setattr(survey, "SAMPLE_BYTES", 1)
+    monkeypatch.setattr(profiling, "SAMPLE_BYTES", 1)
     monkeypatch.setattr(shuffle, "HELD_BYTES", 10_000)
     monkeypatch.setattr(plan, "BUCKET_BYTES", 30_000)

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from beam_jobs.common.errors import UserError, did_you_mean
+from beam_jobs.common.errors import UserError, did_you_mean, quote_few
 from beam_jobs.common.progress import meter
 from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.images.decode import UnreadablePhoto, stored_jpeg
 from beam_jobs.images.discover import Photo, find_photos, is_companion
-from beam_jobs.images.labels import some
 from beam_jobs.images.schema import PhotoSchema
 from beam_jobs.options import PhotoOptions
 from train.engine.forward import Forward
@@ -170,7 +169,7 @@ def _account(
     if unknown:
         notes.append(
             f"Left out because the model does not know their class: {len(unknown):,}, of "
-            f"{some(sorted(set(unknown)))}.{did_you_mean(min(unknown), names)}"
+            f"{quote_few(sorted(set(unknown)))}.{did_you_mean(min(unknown), names)}"
         )
     if unreadable:
         notes.append(

@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 
+from beam_jobs.common.errors import quote_few
 from beam_jobs.dataset.rejected import Rejected
+from beam_jobs.images.discover.describe import describe_input, no_photos
 from beam_jobs.images.discover.listing import LeftOut
 from beam_jobs.images.discover.photo import REPEATED, Photo, is_companion
-from beam_jobs.images.discover.survey import no_photos, survey_input
-from beam_jobs.images.labels import some
 from beam_jobs.options import PhotoOptions
 
 __all__ = ["Found", "Photo", "find_photos", "is_companion"]
@@ -32,9 +32,9 @@ def find_photos(
         known: Class names. Labels are spelled as they are here, and a folder that has one of
             these names is a class, even if it is the only one or the input itself.
     """
-    survey = survey_input(input, options or PhotoOptions(), known)
-    found, seen = Found(notes=survey.notes), set()
-    for each in survey.listing:
+    description = describe_input(input, options or PhotoOptions(), known)
+    found, seen = Found(notes=description.notes), set()
+    for each in description.listing:
         if isinstance(each, LeftOut):
             (found.ignored if each.harmless else found.unusable).append(each.item)
         elif each.key in seen:
@@ -45,5 +45,5 @@ def find_photos(
     if not found.photos:
         raise no_photos(input, *found.unusable[:1])
     if unlabelled := [item.path for item in found.ignored if LeftOut(item).is_unlabelled]:
-        found.notes.append(f"Left out, as they have no class: {some(unlabelled, 3)}.")
+        found.notes.append(f"Left out, as they have no class: {quote_few(unlabelled, 3)}.")
     return found

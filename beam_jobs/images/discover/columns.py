@@ -7,11 +7,10 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from beam_jobs.common.errors import UserError, did_you_mean
+from beam_jobs.common.errors import UserError, did_you_mean, quote_few
 from beam_jobs.dataset.splits import split_mentioned
 from beam_jobs.images.discover.layout import has_enough_groups
 from beam_jobs.images.discover.rows import SEVERAL, Cells
-from beam_jobs.images.labels import some
 from beam_jobs.options import PhotoOptions
 
 FOLDER = "/"  # Stands for a column that holds the folder of each path.
@@ -104,7 +103,7 @@ def read_columns(sample: Sequence[Cells], path: str, options: PhotoOptions) -> C
 
 def missing_column(flag: str, wanted: str, names: Sequence[str]) -> UserError:
     return UserError(
-        f"--{flag}={wanted} names no column of the list, which has {some(names)}."
+        f"--{flag}={wanted} names no column of the list, which has {quote_few(names)}."
         + did_you_mean(wanted, names)
     )
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import UserError, quote_few
 from beam_jobs.dataset.splits import SHARES, SPLITS, splits_of
 from beam_jobs.images.discover import columns as roles
 from beam_jobs.images.discover.columns import Columns
@@ -16,7 +16,6 @@ from beam_jobs.images.discover.matching import Index, is_candidate, stem
 from beam_jobs.images.discover.photo import Photo
 from beam_jobs.images.discover.rows import Cells, read_lines, read_list
 from beam_jobs.images.discover.source import Source
-from beam_jobs.images.labels import some
 from beam_jobs.images.sampling import draw_sample
 from beam_jobs.options import PhotoOptions
 
@@ -171,8 +170,8 @@ def no_labels(probe: Probe, options: PhotoOptions) -> UserError:
         return roles.missing_column("label_column", options.label_column, names)
     if choices := probe.list.columns.choices:
         return UserError(
-            f"Cannot tell which column of {path} holds the labels: {some(choices)}. Name it, as "
-            f"in --label_column={choices[0]}."
+            f"Cannot tell which column of {path} holds the labels: {quote_few(choices)}. Name "
+            f"it, as in --label_column={choices[0]}."
         )
     return UserError(
         f"{path} lists photos, but no labels. Add a column named label, or pass --label_column."

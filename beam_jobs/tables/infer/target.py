@@ -14,7 +14,7 @@ from beam_jobs.common.labels import check_na, merge_cases, natural_order
 from beam_jobs.options import TableOptions
 from beam_jobs.tables import cells
 from beam_jobs.tables.convert import quote
-from beam_jobs.tables.infer.survey import Survey
+from beam_jobs.tables.infer.profiling import Profile
 from beam_jobs.tables.schema import MAX_CLASSES, Schema
 from beam_jobs.tables.spellings import merge_punctuation
 
@@ -25,7 +25,7 @@ _CLASS_NAME = re.compile(r"class|label|categor|species", re.IGNORECASE)
 
 def with_task(
     schema: Schema,
-    survey: Survey,
+    profile: Profile,
     text: Mapping[str, pa.Array],
     marks: set[str],
     options: TableOptions,
@@ -34,13 +34,13 @@ def with_task(
     target = schema.target_column
     numeric, spellings = target.kind == "number", target.spellings
     if numeric:
-        written = pa.array({label for _, label in survey.labels}, pa.string())
+        written = pa.array({label for _, label in profile.labels}, pa.string())
         readings = [cells.read_numbers(written, target.decimal or m, schema.missing) for m in marks]
         values = np.unique(np.concatenate([reading.values for reading in readings]))
         values = values[~np.isnan(values)]
         is_whole = bool(len(values)) and not (values % 1).any()
         if options.task == "regression" or not (
-            options.task or (is_whole and _are_few(values, survey, options))
+            options.task or (is_whole and _are_few(values, profile, options))
         ):
             note = (
                 f"{target.name} holds whole numbers, taken as amounts. If they are classes, pass "
@@ -57,10 +57,10 @@ def with_task(
         notes = [note] * (not options.task)
     else:
         _check_repeats(target.name, text[target.name], options)
-        spellings, notes = _merged_spellings(survey.labels, spellings, options)
-        names = natural_order({spellings.get(label, label) for _, label in survey.labels})
-        _check_na(schema, survey, text, names)
-    if len(names) > MAX_CLASSES or survey.too_many_labels:
+        spellings, notes = _merged_spellings(profile.labels, spellings, options)
+        names = natural_order({spellings.get(label, label) for _, label in profile.labels})
+        _check_na(schema, profile, text, names)
+    if len(names) > MAX_CLASSES or profile.too_many_labels:
         raise UserError(
             f"The target {target.name!r} has over {MAX_CLASSES:,} classes, which is the limit. "
             "If it is a measure, pass --task=regression."
@@ -71,10 +71,10 @@ def with_task(
     return dataclasses.replace(schema, task="classification", **classes), notes
 
 
-def _are_few(values: np.ndarray, survey: Survey, options: TableOptions) -> bool:
+def _are_few(values: np.ndarray, profile: Profile, options: TableOptions) -> bool:
     """Whole numbers that are few, or many under a name such as "label", are classes."""
     limit = MAX_NAMED_CLASSES if _CLASS_NAME.search(options.target) else MAX_PLAIN_CLASSES
-    few = 1 < len(values) <= min(limit, max(2, survey.rows.total() / 2))
+    few = 1 < len(values) <= min(limit, max(2, profile.rows.total() / 2))
     return few and options.target not in options.numbers
 
 
@@ -104,11 +104,11 @@ def _merged_spellings(
 
 
 def _check_na(
-    schema: Schema, survey: Survey, text: Mapping[str, pa.Array], names: list[str]
+    schema: Schema, profile: Profile, text: Mapping[str, pa.Array], names: list[str]
 ) -> None:
-    count = survey.unlabelled["NA"]
+    count = profile.unlabelled["NA"]
     if not count or schema.missing is not None:
         return
     numbers = (text[column.name] for column in schema.columns if column.kind == "number")
     means_missing = any(pc.equal(column, "NA").true_count for column in numbers)
-    check_na(schema.target, count, survey.rows.total(), names, means_missing)
+    check_na(schema.target, count, profile.rows.total(), names, means_missing)

@@ -1,4 +1,4 @@
-"""Each column's type, from what the survey counted."""
+"""Each column's type, from what the profile counted."""
 
 import collections
 import re
@@ -16,7 +16,7 @@ from beam_jobs.options import TableOptions
 from beam_jobs.tables import cells, dates, decimals
 from beam_jobs.tables.convert import quote
 from beam_jobs.tables.decimals import Marks
-from beam_jobs.tables.infer.survey import Counts, Survey, Surveyed
+from beam_jobs.tables.infer.profiling import Counts, FileProfile, Profile
 from beam_jobs.tables.infer.target import with_task
 from beam_jobs.tables.schema import Column, Dtype, Schema
 from beam_jobs.tables.sources.table import UNLABELLED
@@ -35,7 +35,7 @@ class Types(NamedTuple):
 
 
 class _Seen(NamedTuple):
-    """What the survey saw of one column."""
+    """What the profile saw of one column."""
 
     name: str
     counts: Counts
@@ -43,27 +43,27 @@ class _Seen(NamedTuple):
     text: pa.StringArray  # Its sample.
 
 
-def infer_types(survey: Survey, text: dict[str, pa.Array], options: TableOptions) -> Types:
+def infer_types(profile: Profile, text: dict[str, pa.Array], options: TableOptions) -> Types:
     """`text` is the sample of each stored column."""
-    counts = map(Counts._make, np.asarray(survey.counts).tolist())
-    seen = list(map(_Seen, text, counts, np.asarray(survey.dates), text.values()))
+    counts = map(Counts._make, np.asarray(profile.counts).tolist())
+    seen = list(map(_Seen, text, counts, np.asarray(profile.dates), text.values()))
     orders = _date_orders(seen, options)
     numeric = {own.name for own in seen if own.name not in orders and _is_number(own, options)}
     marks = {
         index: {
             n: Marks(*m) for n, m in zip(text, file.marks.tolist(), strict=True) if n in numeric
         }
-        for index, file in survey.files.items()
+        for index, file in profile.files.items()
     }
-    file_marks, proven = _decimal_marks(survey.files, marks, options.decimal_mark)
+    file_marks, proven = _decimal_marks(profile.files, marks, options.decimal_mark)
 
-    columns, notes = [], list(_file_notes(survey))
+    columns, notes = [], list(_file_notes(profile))
     for own in seen:
         if own.name in orders:
             column = Column(own.name, "date", "string", date_order=orders[own.name])
         elif own.name in numeric:
             own_marks = [(marks[index][own.name], mark) for index, mark in file_marks.items()]
-            column = _number_column(own, own_marks, _unit(own.name, survey, options), options)
+            column = _number_column(own, own_marks, _unit(own.name, profile, options), options)
         else:
             is_input = own.name != options.target
             spellings, merged = find_spellings(own.text, options.missing, words=is_input)
@@ -78,10 +78,10 @@ def infer_types(survey: Survey, text: dict[str, pa.Array], options: TableOptions
         columns,
         proven,
         missing=None if options.missing is None else list(options.missing),
-        unlabelled=sorted(name for (name, _), why in survey.left_out.items() if why == UNLABELLED),
+        unlabelled=sorted(name for (name, _), why in profile.left_out.items() if why == UNLABELLED),
     )
-    schema, target_notes = with_task(schema, survey, text, set(file_marks.values()), options)
-    rows = survey.rows.total()
+    schema, target_notes = with_task(schema, profile, text, set(file_marks.values()), options)
+    rows = profile.rows.total()
     size = sum(4 * rows + (own.name not in numeric) * own.counts.bytes for own in seen)
     return Types(schema, file_marks, size, notes + target_notes)
 
@@ -205,8 +205,8 @@ def _needs_float64(values: np.ndarray) -> bool:
     return bool(merged.mean() > 0.01 or np.abs(narrow - distinct).max() > 1e-4 * distinct.std())
 
 
-def _unit(name: str, survey: Survey, options: TableOptions) -> str:
-    signs = sorted((-n, sign) for (column, sign), n in survey.units.items() if column == name)
+def _unit(name: str, profile: Profile, options: TableOptions) -> str:
+    signs = sorted((-n, sign) for (column, sign), n in profile.units.items() if column == name)
     if not signs or name in options.numbers:
         return ""
     others, total = (-sum(count for count, _ in part) for part in (signs[1:], signs))
@@ -219,7 +219,7 @@ def _unit(name: str, survey: Survey, options: TableOptions) -> str:
 
 
 def _decimal_marks(
-    files: Mapping[int, Surveyed], marks: dict[int, dict[str, Marks]], given: str
+    files: Mapping[int, FileProfile], marks: dict[int, dict[str, Marks]], given: str
 ) -> tuple[dict[int, str], dict[str, str]]:
     """Each file's mark, and the mark of each delimiter whose files prove just one."""
     shown = {
@@ -239,10 +239,10 @@ def _decimal_marks(
     return chosen, proven
 
 
-def _file_notes(survey: Survey) -> Iterator[str]:
+def _file_notes(profile: Profile) -> Iterator[str]:
     """Every file is read or named, and every line is accounted for."""
     by_reason = collections.defaultdict(list)
-    for (name, path), reason in sorted(survey.left_out.items()):
+    for (name, path), reason in sorted(profile.left_out.items()):
         by_reason[reason].append(path if reason == UNLABELLED else name)
     if paths := by_reason.pop(UNLABELLED, None):
         yield (
@@ -251,12 +251,12 @@ def _file_notes(survey: Survey) -> Iterator[str]:
         )
     for reason, names in by_reason.items():
         yield f"{NOT_READ}, since it {reason}: {', '.join(names)}."
-    if survey.others:
-        yield f"{NOT_READ}, since it is hidden or in no format of a table: {survey.others}."
-    if survey.tall:
-        height, name, line = survey.tallest
+    if profile.others:
+        yield f"{NOT_READ}, since it is hidden or in no format of a table: {profile.others}."
+    if profile.tall:
+        height, name, line = profile.tallest
         yield (
-            f"Rows that take several lines, with a line break in quotes: {survey.tall:,}. The "
+            f"Rows that take several lines, with a line break in quotes: {profile.tall:,}. The "
             f"longest is in {name}, from line {line} to {line + height - 1}."
         )
 

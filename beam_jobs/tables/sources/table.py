@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from beam_jobs.common import files, progress
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import UserError, first_few
 from beam_jobs.common.threads import ordered_map
 from beam_jobs.options import TableOptions
 from beam_jobs.tables.sources.block import WHOLE, Block, Chunk, Span
@@ -176,7 +176,7 @@ def open_table(input: str, listing: Listing, options: TableOptions) -> Table:
     respelt = _respell(options, reference, layouts)
     expansion = reference.size / max(1, _text_size(by_path[reference.path])) or 1.0
     sizes = [round(_text_size(file) * expansion) for file in found]
-    shown = ", ".join(others[:10]) + f" and {len(others) - 10:,} more" * (len(others) > 10)
+    shown = first_few(others)
     table = Table(
         files.absolute(input), respelt, reference, sum(sizes), max(sizes), expansion, shown
     )
@@ -223,7 +223,7 @@ def _respell(
             if word in (places := match_names([word], layout.names)):
                 return layout.names[places[word]]
         names = reference.names
-        listed = f" Its columns are: {', '.join(names[:20])}{', ...' * (len(names) > 20)}"
+        listed = f" Its columns are: {first_few(names, 20)}"
         raise UserError(
             f"--{flag}: {reference.title} has no column {word!r}."
             + (nearest_name(word, names) or f"{listed}. If it has no header, pass --header.")

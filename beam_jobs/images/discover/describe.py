@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from beam_jobs.common import files
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import UserError, quote_few
 from beam_jobs.common.labels import MISSING, check_na
 from beam_jobs.dataset.splits import split_mentioned, split_named
 from beam_jobs.images import labels
@@ -42,7 +42,7 @@ class Grouping(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Survey:
+class Description:
     listing: Listing
     counts: collections.Counter[tuple[str, str]]  # (The user's split or "train", class) -> photos.
     grouping: Grouping
@@ -51,20 +51,22 @@ class Survey:
     maybe_deep: list[Photo]  # A sample of the photos that may have 16 bits.
 
 
-def survey_input(input: str, options: PhotoOptions, known: Sequence[str] = ()) -> Survey:
+def describe_input(input: str, options: PhotoOptions, known: Sequence[str] = ()) -> Description:
     """`known` are class names. A folder with such a name is a class, even the input itself."""
     root = files.absolute(input)
     file = files.stat_file(root)
     is_list = file and (TABLE.search(root) or OTHER_LIST.search(root))
-    surveyor = _Surveyor(Source(root, None if is_list else file, options.encoding), options, known)
-    if not is_list and surveyor.walk():
-        return surveyor.read_folder(input)
+    describer = _Describer(
+        Source(root, None if is_list else file, options.encoding), options, known
+    )
+    if not is_list and describer.walk():
+        return describer.read_folder(input)
     folder, found = files.expand(root) if is_list or not file else (root, [])
     named = [each for each in found if TABLE.search(each.name) or OTHER_LIST.search(each.name)]
     if not (named := [each for each in named if is_list or not files.is_clutter(each.name)]):
         raise UserError(f"{input} does not exist, or holds no files.")
     source = Source(folder, None, options.encoding)
-    return _Surveyor(source, options, known).read_lists(list(map(source.photo, named)))
+    return _Describer(source, options, known).read_lists(list(map(source.photo, named)))
 
 
 def no_photos(input: str, example: object = None) -> UserError:
@@ -74,7 +76,7 @@ def no_photos(input: str, example: object = None) -> UserError:
     )
 
 
-class _Surveyor:
+class _Describer:
     def __init__(self, source: Source, options: PhotoOptions, known: Sequence[str]) -> None:
         self._source, self._options, self._known = source, options, known
         self._contents = Contents()
@@ -86,7 +88,7 @@ class _Surveyor:
             self._contents.add(photo)
         return bool(self._contents.files)
 
-    def read_folder(self, input: str) -> Survey:
+    def read_folder(self, input: str) -> Description:
         unclear = []
         try:
             layout = self._layout()
@@ -120,7 +122,7 @@ class _Surveyor:
             raise unclear[0] if unclear else no_photos(input)
         return self._finish(Listing(self._source, layout), [])
 
-    def read_lists(self, tables: Sequence[Photo]) -> Survey:
+    def read_lists(self, tables: Sequence[Photo]) -> Description:
         samples, errors = lists.sample_lists(self._source, tables)
         if errors:
             raise next(iter(errors.values()))
@@ -139,7 +141,7 @@ class _Surveyor:
             if self._options.path_column:
                 raise columns.missing_column("path_column", self._options.path_column, names)
             raise UserError(
-                f"No column of {file.file.name} names a photo: it has {labels.some(names)}. Name "
+                f"No column of {file.file.name} names a photo: it has {quote_few(names)}. Name "
                 "one with --path_column. If it is a table to learn from, give train.main --target."
             )
         if not probes:
@@ -207,7 +209,7 @@ class _Surveyor:
                 probes = [p._replace(list=bare) if p is probe else p for p in probes]
         return probes
 
-    def _finish(self, listing: Listing, probes: Sequence[Probe]) -> Survey:
+    def _finish(self, listing: Listing, probes: Sequence[Probe]) -> Description:
         rows = [(row, photo.path) for probe in probes for row, photo in probe.matches]
         if not listing.by_name:
             sampled = (probe.list.row(0, cells) for probe in probes for cells in probe.sample)
@@ -237,7 +239,7 @@ class _Surveyor:
         for _, photo in (match for probe in probes for match in probe.matches):
             contents.consider(photo)
         notes += self._notes + _unused(listing, probes, contents, self._options)
-        return Survey(listing, totals, grouping, notes, contents.digest, contents.maybe_deep)
+        return Description(listing, totals, grouping, notes, contents.digest, contents.maybe_deep)
 
     def _count(self, listing: Listing) -> collections.Counter[tuple[str, str]]:
         counts: collections.Counter[tuple[str, str]] = collections.Counter()
@@ -308,10 +310,8 @@ class _Surveyor:
         # In zip's own code page, Western names have a few accents, and others are mostly signs.
         text = "".join(names)
         if max(text) > "\xff" or 2 * len(text.encode("ascii", "ignore")) <= len(text):
-            raise UserError(
-                f"The zip's class names are garbled: {labels.some(names, 3)}.\n{advice}"
-            )
-        self._notes.append(f"If {labels.some(names, 3)} is misspelt: {advice}")
+            raise UserError(f"The zip's class names are garbled: {quote_few(names, 3)}.\n{advice}")
+        self._notes.append(f"If {quote_few(names, 3)} is misspelt: {advice}")
 
 
 def _unused(
@@ -336,7 +336,7 @@ def _unused(
         "Not taken for a split, as most classes have no such folder": mixed,
         "Not taken for groups, as too few of them share a class": names,
     }
-    return [f"{what}: {labels.some(sorted(own), 3)}." for what, own in kinds.items() if own]
+    return [f"{what}: {quote_few(sorted(own), 3)}." for what, own in kinds.items() if own]
 
 
 def _as_written(cell: str, table: Photo, _: str | None) -> list[Photo]:

@@ -37,7 +37,7 @@ class Counts(NamedTuple):
     bytes: int
 
 
-class Surveyed(NamedTuple):
+class FileProfile(NamedTuple):
     """One file."""
 
     name: str
@@ -48,7 +48,7 @@ class Surveyed(NamedTuple):
 
 
 @dataclasses.dataclass
-class Survey:
+class Profile:
     rows: Counter[str] = dataclasses.field(default_factory=Counter)
     found: int = 0  # Unusable rows too.
     tall: int = 0  # Rows that take several lines.
@@ -56,7 +56,7 @@ class Survey:
     counts: np.ndarray | int = 0  # Column x `Counts`.
     dates: np.ndarray | int = 0  # Column x what `dates.count_dates` gives.
     units: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)  # By column.
-    files: dict[int, Surveyed] = dataclasses.field(default_factory=dict)
+    files: dict[int, FileProfile] = dataclasses.field(default_factory=dict)
     left_out: dict[tuple[str, str], str] = dataclasses.field(default_factory=dict)  # Name, path.
     others: str = ""  # As in `Table`.
     # The target's cells, by split, unless there are `too_many_labels`. And its missing cells.
@@ -90,28 +90,28 @@ class Survey:
         return self
 
     def sampled(self) -> pa.RecordBatch:
-        """The rows with the lowest keys, which are the same in whatever order surveys merge."""
+        """The rows with the lowest keys, which are the same in whatever order profiles merge."""
         batch = pa.concat_batches(self.sample)
         limit = max(500, min(20_000, 2_000_000 // batch.num_columns))
         return batch.take(np.argsort(batch.columns[-1].to_numpy())[:limit])
 
 
-def merge_surveys(surveys: Iterable[Survey]) -> Survey:
-    return functools.reduce(Survey.add, surveys, Survey())
+def merge_profiles(profiles: Iterable[Profile]) -> Profile:
+    return functools.reduce(Profile.add, profiles, Profile())
 
 
-def survey_parts(parts: Sequence[Part], table: Table, threads: int) -> Survey:
+def profile_parts(parts: Sequence[Part], table: Table, threads: int) -> Profile:
     # Wide rows need more bytes to make a sample of a few hundred.
     wanted = max(SAMPLE_BYTES, 5_000 * len(table.names))
-    work = functools.partial(_survey_block, table=table, share=wanted / max(table.size, 1))
+    work = functools.partial(_profile_block, table=table, share=wanted / max(table.size, 1))
     left_out = {(s.name, s.layout.path): s.left_out for s, _ in parts if s.left_out}
-    files = Survey(left_out=left_out, others=table.others)
-    return merge_surveys(map_blocks(work, parts, threads)).add(files)
+    files = Profile(left_out=left_out, others=table.others)
+    return merge_profiles(map_blocks(work, parts, threads)).add(files)
 
 
-def _survey_block(part: Part, block: Block, table: Table, share: float) -> Survey:
+def _profile_block(part: Part, block: Block, table: Table, share: float) -> Profile:
     source, names, missing = part.source, table.names, table.options.missing
-    survey, usable = _survey_target(part, block, table)
+    profile, usable = _profile_target(part, block, table)
     places = (source.places.get(name) for name in (*names, *table.ignored))
     columns = [block.column(None) if place is None else block.cells[place] for place in places]
     if not usable.all():
@@ -119,13 +119,13 @@ def _survey_block(part: Part, block: Block, table: Table, share: float) -> Surve
     marks, counts, dated = [], [], []
     for name, column in zip(names, columns, strict=False):
         marks.append(decimals.count_marks(column))
-        # `Surveyed.marks` lets a wrong guess at the mark be put right.
+        # `FileProfile.marks` lets a wrong guess at the mark be put right.
         numbers = cells.read_numbers(column, decimals.likely_mark(marks[-1]), missing)
         counts.append(_count(column, numbers))
         dated.append(_count_dates(column, counts[-1], missing))
         if counts[-1].numbers and (signs := cells.read_units(column)) is not None:
             found = _value_counts(signs.filter(~numbers.stray).drop_null())
-            survey.units.update({(name, sign): count for sign, count in found.items()})
+            profile.units.update({(name, sign): count for sign, count in found.items()})
 
     lines = block.lines[usable]
     keys = hashing.hash_places((source.index, 0), lines)
@@ -134,25 +134,25 @@ def _survey_block(part: Part, block: Block, table: Table, share: float) -> Surve
     sample += map(pa.array, (np.full(len(chosen), source.index), lines[chosen], keys[chosen]))
     about = source.name, source.layout.title, source.split, source.layout.delimiter
     return dataclasses.replace(
-        survey,
+        profile,
         rows=Counter({source.split: len(keys)}),
         found=len(block),
         tall=len(block.tall),
         tallest=max(((n, source.name, line) for line, n in block.tall.items()), default=(0, "", 0)),
         counts=np.array(counts),
         dates=np.array(dated),
-        files={source.index: Surveyed(*about, np.array(marks))},
+        files={source.index: FileProfile(*about, np.array(marks))},
         sample=[pa.record_batch(sample, names=[""] * len(sample))],
     )
 
 
-def _survey_target(part: Part, block: Block, table: Table) -> tuple[Survey, np.ndarray]:
+def _profile_target(part: Part, block: Block, table: Table) -> tuple[Profile, np.ndarray]:
     """Also gives the rows that are usable and have a target."""
     usable, missing = block.usable(), table.options.missing
     column = block.cells[part.source.places[table.options.target]]
     if _is_plainly_a_measure(column, table.options):
         numbers = cells.read_numbers(column, ".", missing)
-        return Survey(too_many_labels=True), usable & (numbers.stray | ~np.isnan(numbers.values))
+        return Profile(too_many_labels=True), usable & (numbers.stray | ~np.isnan(numbers.values))
     encoded = as_text(column).dictionary_encode()
     written, indices = encoded.dictionary, encoded.indices.to_numpy()
     labels, counts = (
@@ -160,18 +160,18 @@ def _survey_target(part: Part, block: Block, table: Table) -> tuple[Survey, np.n
         np.bincount(indices[usable], None, len(written)),
     )
     present = pc.binary_length(labels).to_numpy() > 0
-    survey = Survey(too_many_labels=len(written) > 1.2 * MAX_CLASSES)
+    profile = Profile(too_many_labels=len(written) > 1.2 * MAX_CLASSES)
     for at in np.flatnonzero(~present & (counts > 0)):
-        survey.unlabelled[written[at].as_py().strip()] += int(counts[at])
-    if not survey.too_many_labels:
+        profile.unlabelled[written[at].as_py().strip()] += int(counts[at])
+    if not profile.too_many_labels:
         for label, count in zip(labels.to_pylist(), counts.tolist(), strict=True):
             if label and count:
-                survey.labels[part.source.split, label] += count
-    return survey, usable & present[indices]
+                profile.labels[part.source.split, label] += count
+    return profile, usable & present[indices]
 
 
 def _is_plainly_a_measure(target: pa.Array, options: TableOptions) -> bool:
-    """Counting a million different values as labels would take much of the survey's time."""
+    """Counting a million different values as labels would take much of the profile's time."""
     if options.task == "classification" or options.target in options.categories:
         return False
     probe = target[:_PROBE]
