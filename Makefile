@@ -3,7 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test test-flink lock
 
-demo: .venv/installed
+# Where an NVIDIA driver answers, the demo also installs the CUDA libraries, a few gigabytes.
+HAS_GPU := $(shell nvidia-smi --list-gpus >/dev/null 2>&1 && echo yes)
+
+demo: .venv/installed$(if $(HAS_GPU),-gpu)
 	$(BIN)/python -m train.demo
 
 test: .venv/installed-dev
@@ -33,10 +36,14 @@ $(BIN)/uv:
 	$(INSTALL) -e .
 	touch $@
 
+.venv/installed-gpu: setup.py constraints.txt | $(BIN)/uv
+	$(INSTALL) -e '.[gpu]'
+	touch $@
+
 .venv/installed-dev: setup.py constraints.txt | $(BIN)/uv
 	$(INSTALL) -e '.[dev,gcp,litert,onnx,serve]'
 	touch $@
 
 lock: | $(BIN)/uv
-	$(BIN)/uv pip compile setup.py --extra dev --extra gcp --extra litert --extra onnx --extra serve \
+	$(BIN)/uv pip compile setup.py $(addprefix --extra=,dev gcp gpu litert onnx serve) \
 		--universal --python-version 3.11 --no-header --no-annotate --quiet -o constraints.txt

@@ -50,7 +50,7 @@ setup(
         "tqdm>=4.66",
     ],
     extras_require={
-        "gpu": ["tensorflow[and-cuda]>=2.22,<2.23"],
+        "gpu": ["tensorflow[and-cuda]>=2.22,<2.23; sys_platform == 'linux'"],
         "gcp": ["apache-beam[gcp]>=2.79,<3"],
         "benchmarks": ["psutil", "xgboost"],
         "litert": ["ai-edge-litert>=2.0"],

@@ -4,6 +4,8 @@ import sys
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# The tests run on logical CPU devices, so that they hold on a machine with any number of GPUs.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 pytest_plugins = ["tests.models"]
 

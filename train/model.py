@@ -149,7 +149,11 @@ class Model:
         if quantize and format != "litert":
             raise UserError("--quantize goes with --format=litert.")
         import_tensorflow()
-        self.task.export(self.folder, f"{format}{'_quantized' * quantize}", os.fspath(output))
+        import tensorflow as tf
+
+        # A GPU multiplies float32 matrices in TF32, which is too coarse to check an export by.
+        with tf.device("CPU:0"):
+            self.task.export(self.folder, f"{format}{'_quantized' * quantize}", os.fspath(output))
 
     @functools.cached_property
     def _predictor(self) -> Predictor:

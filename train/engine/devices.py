@@ -2,11 +2,15 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import tensorflow as tf
 
 from beam_jobs.common.errors import UserError
+from beam_jobs.common.threads import cores
+
+_with_collectives: list[tf.distribute.Strategy] = []
 
 
 def create_strategy(replicas: int | None = None) -> tf.distribute.Strategy:
@@ -32,17 +36,43 @@ def create_strategy(replicas: int | None = None) -> tf.distribute.Strategy:
             try:
                 tf.config.set_logical_device_configuration(cpu, logical)
             except RuntimeError as error:
-                raise UserError(
-                    f"TensorFlow has fixed its devices, so {replicas} replicas need a new process."
-                ) from error
+                raise _needs_new_process(len(devices)) from error
 
     if os.environ.get("TF_CONFIG"):
         if not gpus and len(devices) > 1:
             raise UserError("With TF_CONFIG and no GPU a worker is one replica. Drop --replicas.")
-        return tf.distribute.MultiWorkerMirroredStrategy()
+        # Left to choose, TensorFlow takes its own ring even for GPUs.
+        kinds = tf.distribute.experimental.CommunicationImplementation
+        options = tf.distribute.experimental.CommunicationOptions(
+            implementation=kinds.NCCL if gpus else kinds.RING
+        )
+        return _only_one(
+            len(devices),
+            lambda: tf.distribute.MultiWorkerMirroredStrategy(communication_options=options),
+        )
+    if len(devices) == 1:  # Mirrored, even one GPU would run collectives, and inside XLA.
+        return tf.distribute.OneDeviceStrategy(devices[0])
+    if gpus:
+        return _only_one(len(devices), lambda: tf.distribute.MirroredStrategy(devices))
     # CPU devices share their memory, so a plain sum beats a collective ring.
-    sums = None if gpus else tf.distribute.ReductionToOneDevice()
-    return tf.distribute.MirroredStrategy(devices, cross_device_ops=sums)
+    return tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
+
+
+def _only_one(
+    replicas: int, create: Callable[[], tf.distribute.Strategy]
+) -> tf.distribute.Strategy:
+    """Each strategy numbers its collectives from the start, so those of a second would clash."""
+    if not _with_collectives:
+        _with_collectives.append(create())
+    if local_replicas(_with_collectives[0]) != replicas:
+        raise _needs_new_process(replicas)
+    return _with_collectives[0]
+
+
+def _needs_new_process(replicas: int) -> UserError:
+    return UserError(
+        f"TensorFlow has fixed its devices, so {replicas} replicas need a new process."
+    )
 
 
 def local_replicas(strategy: tf.distribute.Strategy) -> int:
@@ -62,6 +92,19 @@ def worker_place(strategy: tf.distribute.Strategy) -> tuple[int, int]:
 
 def has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
+
+
+def describe(strategy: tf.distribute.Strategy) -> str:
+    """Such as "4 GPUs (NVIDIA L4) on each of 2 machines"."""
+    count, workers = local_replicas(strategy), worker_place(strategy)[1]
+    if gpus := tf.config.get_visible_devices("GPU")[:count]:
+        details = map(tf.config.experimental.get_device_details, gpus)
+        names = sorted({detail.get("device_name", "unnamed") for detail in details})
+        own = f"{count} GPU{'s' * (count > 1)} ({', '.join(names)})"
+    else:
+        own = "the CPU" if count == 1 else f"{count} logical CPU devices"
+        own += f" ({cores()} core{'s' * (cores() > 1)})"
+    return own if workers == 1 else f"{own} on each of {workers} machines"
 
 
 def fastest_policy() -> str:

@@ -30,22 +30,34 @@ def with_weights(inputs: Any, labels: Any, weights: Any = None) -> Batch:
     return inputs, labels, tf.cast(weights, tf.float32)
 
 
-def deal(batch: Batch, replicas: int, steps: int = 1, rows: int | None = None) -> Batch:
-    """Cuts `steps` steps of `rows` rows into tensors of shape [replicas, steps, share, ...].
+def deal(
+    batch: Batch, replicas: int, steps: int = 1, rows: int | None = None, pieces: int = 1
+) -> Batch:
+    """Cuts `steps` steps of `rows` rows into tensors of shape [replicas * steps, n, pieces, ...].
 
-    Missing rows repeat real ones with weight 0: an empty share would crash convolutions, and
-    rows of zeros would skew BatchNorm.
+    A replica gets rows that follow each other, so a batch of photos is not copied. Missing rows
+    repeat real ones with weight 0: an empty share would crash convolutions, and rows of zeros
+    would skew BatchNorm.
     """
     count = _row_count(batch)
     step_rows = rows or count
-    share = (step_rows + replicas - 1) // replicas
-    # Dealt like cards, so that a short batch still spreads over the replicas.
-    place = tf.range(replicas)[:, None, None] + replicas * tf.range(share)
+    piece_rows = (step_rows + replicas * pieces - 1) // (replicas * pieces)
+    place = tf.reshape(tf.range(replicas * piece_rows * pieces), [replicas, 1, -1])
     first = step_rows * tf.range(steps)[:, None]
     present = tf.clip_by_value(count - first, 0, step_rows)
-    index = tf.minimum(first + place % tf.maximum(present, 1), count - 1)
-    inputs, labels, weights = tf.nest.map_structure(lambda rows: tf.gather(rows, index), batch)
-    return inputs, labels, tf.where(place < present, weights, 0.0)
+    index = tf.reshape(tf.minimum(first + place % tf.maximum(present, 1), count - 1), [-1])
+
+    def gathered() -> Batch:
+        inputs, labels, weights = tf.nest.map_structure(lambda x: tf.gather(x, index), batch)
+        return inputs, labels, tf.where(tf.reshape(place < present, [-1]), weights, 0.0)
+
+    def shaped(value: tf.Tensor) -> tf.Tensor:
+        own = [replicas * steps, piece_rows, pieces]
+        return tf.reshape(value, tf.concat([own, tf.shape(value)[1:]], 0))
+
+    # Several steps in a call are for small rows, which cost little to copy.
+    flat = tf.cond(tf.size(index) == count, lambda: batch, gathered) if steps == 1 else gathered()
+    return tf.nest.map_structure(shaped, flat)
 
 
 def replica_shares(
@@ -57,17 +69,17 @@ def replica_shares(
     pieces: int = 1,
     skip_steps: int = 0,
 ) -> tf.data.Dataset | tf.distribute.DistributedDataset:
-    """This worker's batches on its devices, with a tensor as long as the steps in them.
+    """This worker's batches on its devices, with a tensor that has a column for each step in them.
 
-    The length of a tensor is known to the host without waiting for a device.
+    The shape of a tensor is known to the host without waiting for a device.
     """
     replicas = local_replicas(strategy)
 
     def cut(*batch: Any) -> tuple[Batch, tf.Tensor]:
         batch = with_weights(*batch)
         steps = (_row_count(batch) + rows - 1) // rows if rows else 1
-        dealt = deal(batch, replicas * pieces, steps_per_call, rows)
-        return split_pieces(dealt, replicas), tf.zeros([replicas, steps])
+        dealt = deal(batch, replicas, steps_per_call, rows, pieces)
+        return dealt, tf.zeros([replicas * steps_per_call, steps])
 
     if rows is None:
         batches = batches.filter(untraced(lambda *batch: _row_count(batch) > 0)).skip(skip_steps)
@@ -75,7 +87,9 @@ def replica_shares(
         if skip_steps:
             batches = batches.rebatch(rows).skip(skip_steps)
         batches = batches.rebatch(rows * steps_per_call)
-    shares = batches.map(untraced(cut)).unbatch().prefetch(2 * replicas)
+    # `rebatch` gives views of a tensor, where `unbatch` would copy it.
+    shares = batches.map(untraced(cut)).rebatch(steps_per_call, drop_remainder=True)
+    shares = shares.prefetch(2 * replicas)
     # At times an iterator cannot close until its tuner's ever longer sleep ends, which doubles
     # the epoch. Without the tuner, AUTOTUNE means a thread for each core.
     options = tf.data.Options()
@@ -95,14 +109,9 @@ def worker_rows(
 
     def own(*batch: Any) -> Batch:
         dealt = deal(with_weights(*batch), workers, rows=batch_size)
-        return tf.nest.map_structure(lambda value: value[worker, 0], dealt)
+        return tf.nest.map_structure(lambda value: value[worker, :, 0], dealt)
 
     return batches.rebatch(batch_size).map(untraced(own))
-
-
-def split_pieces(dealt: Batch, replicas: int) -> Batch:
-    """[replicas * pieces, ...] to [replicas, pieces, ...]."""
-    return tf.nest.map_structure(lambda value: tf.stack(tf.split(value, replicas)), dealt)
 
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -26,14 +26,11 @@ class Forward:
     def _all_replicas(self, shares: feed.Batch) -> feed.Batch:
         results = self._strategy.run(self._one_replica, (shares,))
 
-        def undeal(*values: tf.Tensor) -> tf.Tensor:
-            stacked = tf.stack(values, axis=1)
-            return tf.reshape(stacked, tf.concat([[-1], tf.shape(stacked)[2:]], 0))
-
-        batch = tf.nest.map_structure(undeal, *self._strategy.experimental_local_results(results))
+        each = self._strategy.experimental_local_results(results)
+        batch = tf.nest.map_structure(lambda *values: tf.concat(values, 0), *each)
         real = tf.where(batch[2] != 0)[:, 0]
         return tf.nest.map_structure(lambda value: tf.gather(value, real), batch)
 
     def _one_replica(self, share: feed.Batch) -> tuple[Any, Any, tf.Tensor]:
-        inputs, labels, weights = tf.nest.map_structure(lambda value: value[0, 0], share)
+        inputs, labels, weights = tf.nest.map_structure(lambda value: value[0, :, 0], share)
         return models.call(self._model, inputs, training=False), labels, weights

@@ -50,6 +50,12 @@ def layers(model: Model) -> list[keras.Layer]:
     return [item for item in found.values() if isinstance(item, keras.Layer)]
 
 
+def precision(model: Model) -> str:
+    """The narrowest dtype policy of any layer."""
+    names = {layer.dtype_policy.name for layer in layers(model)}
+    return min(names - {"float32", "float64"}, default="float32")
+
+
 def refresh_statistics(model: Model) -> None:
     """A Normalization layer computes with copies of its variables, which assigning leaves stale."""
     for layer in layers(model):

@@ -1,11 +1,13 @@
 """The inner step: gradients on each replica, one sum over replicas, one update."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from train.engine import models
+from train.engine import devices, models
 from train.engine.feed import Batch
 
 INITIAL_LOSS_SCALE = 2.0**15
@@ -13,6 +15,23 @@ STEPS_BEFORE_DOUBLING = 1000
 # Room between seeds, so that no two layers, replicas or steps draw alike. Primes, as Keras wraps.
 STREAMS = 1_000_003
 DRAWS_PER_STEP = 1009
+
+
+def uses_xla(model: models.Model, replicas: int, asked: bool | None) -> bool:
+    """Whether XLA compiles the forward and backward pass. By default it does on GPUs."""
+    return (devices.has_gpu() if asked is None else asked) and not _replicas_talk(model, replicas)
+
+
+def _replicas_talk(model: models.Model, replicas: int) -> bool:
+    return replicas > 1 and any(norm.synchronized for norm in _batch_norms(model))
+
+
+def _batch_norms(model: models.Model) -> list[keras.layers.BatchNormalization]:
+    return [
+        layer
+        for layer in models.layers(model)
+        if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+    ]
 
 
 class TrainStep:
@@ -26,40 +45,37 @@ class TrainStep:
         *,
         seed: int,
         average_decay: float,
-        xla: bool,
+        xla: bool | None,
     ) -> None:
         self._strategy = tf.distribute.get_strategy()
         self._model, self._loss, self._optimizer = model, loss, optimizer
         self._seed, self._average_decay = seed, average_decay
         self._trainable = list(model.trainable_variables)
         optimizer.build(self._trainable)
-        if self._strategy.num_replicas_in_sync > 1:
-            # Keras clips each replica's gradients and then sums them, and has no public way to
-            # take the sum instead. This is the one private name that the project uses.
-            optimizer._all_reduce_sum_gradients = lambda pairs: pairs
+        # Keras clips each replica's gradients and then sums them, and has no public way to take
+        # the sum instead. This is the one private name of Keras that the project uses.
+        optimizer._all_reduce_sum_gradients = lambda pairs: pairs
 
-        layers = models.layers(model)
-        norms = [
-            layer
-            for layer in layers
-            if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
-        ]
+        norms = _batch_norms(model)
         self._statistics = [v for norm in norms for v in (norm.moving_mean, norm.moving_variance)]
         self.averages = [
             tf.Variable(value, trainable=False)
             for value in models.read(self._trainable if average_decay else [])
         ]
-        self._scales_loss = any(layer.compute_dtype == "float16" for layer in layers)
+        self._scales_loss = any(layer.compute_dtype == "float16" for layer in models.layers(model))
         self.loss_scale = tf.Variable(INITIAL_LOSS_SCALE if self._scales_loss else 1.0, False)
         self._finite_steps = tf.Variable(0.0, False)
 
-        alone = self._strategy.num_replicas_in_sync == 1
+        replicas = self._strategy.num_replicas_in_sync
+        alone, compiled = replicas == 1, uses_xla(model, replicas, xla)
+        self._needlessly_synchronized = [norm for norm in norms if norm.synchronized and alone]
         # Replicas cannot talk inside a nested function, and synchronized BatchNorm has to.
-        if not any(norm.synchronized for norm in norms):
-            self._gradients = tf.function(self._gradients, jit_compile=xla)  # type: ignore[method-assign]
+        if not _replicas_talk(model, replicas):
+            self._gradients = tf.function(self._gradients, jit_compile=compiled)  # type: ignore[method-assign]
         # Fused, the update passes over the weights once instead of a dozen times.
-        self._update = tf.function(self._update, jit_compile=alone, autograph=False)  # type: ignore[method-assign]
-        self._loop = tf.function(self._loop, jit_compile=xla and alone, autograph=False)  # type: ignore[method-assign]
+        fused = alone and xla is not False
+        self._update = tf.function(self._update, jit_compile=fused, autograph=False)  # type: ignore[method-assign]
+        self._loop = tf.function(self._loop, jit_compile=compiled and alone, autograph=False)  # type: ignore[method-assign]
 
     @property
     def state(self) -> list[Any]:
@@ -68,14 +84,14 @@ class TrainStep:
         return [*models.weights(self._model), *self._optimizer.variables, *own]
 
     def __call__(self, shares: Batch, first_step: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-        """Takes `steps` steps on shares of shape [pieces, room for steps, rows, ...].
+        """Takes `steps` steps on shares of shape [room for steps, rows, pieces, ...].
 
         Returns a row a step: the mean loss, the number of real examples, the learning rate.
         """
         return self._loop(shares, first_step, steps)[:steps]
 
     def _loop(self, shares: Batch, first_step: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-        room = self._local(shares[2]).shape[1]
+        room = self._local(shares[2]).shape[0]
         if room == 1:
             return self._step(shares, first_step, 0)[None]
 
@@ -112,10 +128,10 @@ class TrainStep:
             state.assign(tf.stack(seeds))
 
         sums: list[tf.Tensor] = []
-        for piece in range(share[2].shape[0]):
+        for piece in range(share[2].shape[2]):
             # One piece after the other, or accumulation would save no memory.
             with tf.control_dependencies(sums):
-                batch = tf.nest.map_structure(lambda value, p=piece: value[p, index], share)
+                batch = tf.nest.map_structure(lambda value, p=piece: value[index, :, p], share)
                 values = self._gradients(batch, tf.convert_to_tensor(self.loss_scale))
             sums = [a + b for a, b in zip(sums, values, strict=True)] if sums else values
 
@@ -128,7 +144,7 @@ class TrainStep:
             sums = reduced[: len(sums)]
 
         *gradients, loss, count = sums
-        rows = tf.cast(tf.shape(share[2])[-1], tf.float32)
+        rows = tf.cast(tf.shape(share[2])[1], tf.float32)
         factor = rows / (self.loss_scale * tf.maximum(count, 1.0))
         learning_rate = tf.convert_to_tensor(self._optimizer.learning_rate)
         result = tf.stack([loss / tf.maximum(count, 1.0), count, learning_rate])
@@ -138,7 +154,7 @@ class TrainStep:
         """The scaled gradients of one piece, then its summed loss and its real examples."""
         inputs, labels, weights = batch
         count = tf.reduce_sum(tf.cast(weights != 0, tf.float32))
-        with tf.GradientTape() as tape:
+        with tf.GradientTape() as tape, self._without_collectives():
             outputs = models.call(self._model, inputs, training=True)
             loss = tf.reduce_sum(models.per_example(self._loss, labels, outputs) * weights)
             for penalty in getattr(self._model, "losses", []):
@@ -152,6 +168,17 @@ class TrainStep:
             for value, variable in zip(gradients, self._trainable, strict=True)
         ]
         return [*dense, loss, count]
+
+    @contextlib.contextmanager
+    def _without_collectives(self) -> Iterator[None]:
+        """Synchronized BatchNorm would put collectives in the graph even for one replica."""
+        for norm in self._needlessly_synchronized:
+            norm.synchronized = False
+        try:
+            yield
+        finally:
+            for norm in self._needlessly_synchronized:
+                norm.synchronized = True
 
     def _update(self, gradients: list[tf.Tensor], factor: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         self._strategy.run(self._apply, (gradients, factor, step))

@@ -12,11 +12,11 @@ import tensorflow as tf
 from etils import epath
 
 from beam_jobs.common.errors import UserError
-from train.engine import checkpoints, devices, feed, models, signals
+from train.engine import checkpoints, devices, feed, models, signals, workers
 from train.engine.forward import Forward
 from train.engine.hooks import Epoch, Hook, Steps
 from train.engine.scores import Metrics, TemperedLoss, mean_scores
-from train.engine.step import TrainStep
+from train.engine.step import TrainStep, uses_xla
 
 Data: TypeAlias = tf.data.Dataset | Callable[[feed.Part], tf.data.Dataset]
 Validation: TypeAlias = tf.data.Dataset | Callable[[], tf.data.Dataset]
@@ -49,7 +49,8 @@ class Trainer:
         average_decay: If not 0, the moving average of the weights is validated and kept.
         logits: Whether the outputs are a classifier's logits. Epochs are then compared by their
             validation loss at its best temperature, which overconfidence cannot spoil.
-        xla: Whether to compile the forward and backward pass. By default, on GPUs only.
+        xla: Whether to compile the forward and backward pass. By default, on GPUs only. With
+            False, XLA does not compile the update either.
         seed: Decides what Dropout and Keras's other random layers draw.
     """
 
@@ -81,13 +82,18 @@ class Trainer:
         self._loss, self._metrics = loss, dict(metrics or {})
         self._batch_size, self._steps_per_call = batch_size, steps_per_call
         self._accumulate, self._average_decay, self._seed = accumulate, average_decay, seed
-        self._logits = logits
-        self._xla = devices.has_gpu() if xla is None else xla
+        self._logits, self._xla = logits, xla
+        self._largest = workers.largest_of_replicas(self.strategy) if self._workers > 1 else None
         self._step: TrainStep | None = None
         self._best_weights: list[np.ndarray] = []
         # Data that is the same object in every epoch is then traced only once.
         self._replica_shares = functools.lru_cache(1)(feed.replica_shares)
         self.forward = Forward(model, self.strategy)
+
+    @property
+    def uses_xla(self) -> bool:
+        """On several replicas, synchronized BatchNorm rules it out."""
+        return uses_xla(self.model, self.strategy.num_replicas_in_sync, self._xla)
 
     def train_step(self, inputs: Any, labels: Any, weights: Any = None) -> tf.Tensor:
         """One step on one global batch. Returns its mean loss."""
@@ -172,6 +178,10 @@ class Trainer:
         """The loss and the metrics, over each example exactly once."""
         return self._mean_scores(self.forward(data))
 
+    def wait_for_workers(self) -> None:
+        """Returns once every machine has called it. One that left early would fail the others."""
+        self._agree_on(0)
+
     def _mean_scores(self, results: Iterable[feed.Batch]) -> dict[str, float]:
         return mean_scores(results, {"loss": self._loss, **self._metrics})
 
@@ -195,9 +205,9 @@ class Trainer:
     def _take_one_step(self, batch: feed.Batch, step: tf.Tensor) -> tf.Tensor:
         assert self._step is not None
         replicas = self.strategy.num_replicas_in_sync
-        dealt = feed.split_pieces(feed.deal(batch, replicas * self._accumulate), replicas)
+        dealt = feed.deal(batch, replicas, pieces=self._accumulate)
         shares = self.strategy.experimental_distribute_values_from_function(
-            lambda at: tf.nest.map_structure(lambda x: x[at.replica_id_in_sync_group], dealt)
+            lambda at: tf.nest.map_structure(lambda x: x[at.replica_id_in_sync_group, None], dealt)
         )
         return self._step(shares, step, tf.constant(1))[0, 0]
 
@@ -227,7 +237,7 @@ class Trainer:
             skip_steps=self.progress.epoch_steps,
         ):
             waited += time.monotonic() - asked
-            steps = len(self.strategy.experimental_local_results(ticks)[0])
+            steps = self.strategy.experimental_local_results(ticks)[0].shape[1]
             pending.append(self._take_steps(shares, tf.constant(step), tf.constant(steps)))
             step += steps
             if (
@@ -293,12 +303,7 @@ class Trainer:
 
     def _agree_on(self, value: float) -> float:
         """The largest of the workers' values, so that they all decide alike."""
-        if self._workers == 1:
-            return value
-        values = self.strategy.experimental_distribute_values_from_function(
-            lambda _: tf.constant([value], tf.float32)
-        )
-        return float(np.max(self.strategy.gather(values, axis=0)))
+        return self._largest(value) if self._largest else value
 
     def _save(self) -> None:
         if self._folder and self._step and self._worker == 0:

@@ -3,13 +3,14 @@
 import dataclasses
 
 import keras
+import tensorflow as tf
 
 from beam_jobs.common.errors import UserError
 from train.engine import devices, models
 from train.images import transformer
 from train.images.backbones.load import load_layers
 from train.images.familiarity import Familiarity
-from train.images.settings import PhotoSettings
+from train.images.settings import ENOUGH_NORMALIZED, PhotoSettings
 from train.runs.folder import ModelFolder
 from train.runs.imports import import_own
 
@@ -58,8 +59,16 @@ def build_parts(settings: PhotoSettings, classes: int) -> Parts:
         set_precision(part, settings.precision)
     for layer in (*models.layers(tuned), *models.layers(head)):
         if isinstance(layer, keras.layers.BatchNormalization):
-            layer.synchronized |= settings.sync_batch_norm
+            layer.synchronized |= synchronizes(settings)
     return Parts(size, trunk, tuned, head)
+
+
+def synchronizes(settings: PhotoSettings) -> bool:
+    """Whether BatchNorm sees the whole batch. Call it in the strategy's scope."""
+    if settings.sync_batch_norm is not None:
+        return settings.sync_batch_norm
+    pieces = settings.accumulate * tf.distribute.get_strategy().num_replicas_in_sync
+    return not devices.has_gpu() or settings.batch_size < ENOUGH_NORMALIZED * pieces
 
 
 def load_model(folder: ModelFolder, precision: str | None = None) -> keras.Model:

@@ -19,6 +19,7 @@ IMAGE_SIZE = 168
 EPOCH_RANGE = (2, 12)
 STEPS_AN_EPOCH = 400
 FEWEST_NORMALIZED = 4  # With fewer photos in a batch, BatchNorm keeps the model from learning.
+ENOUGH_NORMALIZED = 8  # With as many on each GPU, BatchNorm needs none from the others.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +54,9 @@ class PhotoSettings(Settings):
     head_boost: float = setting(20.0, "How many times faster than the backbone the head learns.")
     augment: bool = setting(False, "Changes each photo anew each epoch, so nothing is cached.")
     flip: bool = setting(True, "Whether left and right may be swapped.")
-    sync_batch_norm: bool = setting(True, "BatchNorm sees the whole batch, not a device's share.")
+    sync_batch_norm: bool = setting(
+        None, "BatchNorm sees the whole batch, not a device's share. On GPUs that rules out XLA."
+    )
 
     def suited_to(self, dataset: Dataset[PhotoSchema]) -> Self:
         photos = dataset.count("train")

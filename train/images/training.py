@@ -16,7 +16,7 @@ from train.images import evaluation, familiarity, inputs, label_check, report
 from train.images.augment import Augment
 from train.images.cache import TrunkCache, cache_splits
 from train.images.inputs import Decoded
-from train.images.model import build_parts
+from train.images.model import build_parts, synchronizes
 from train.images.recrops import find_recrops
 from train.images.settings import FEWEST_NORMALIZED, PhotoSettings
 from train.images.splits import open_splits
@@ -44,12 +44,13 @@ class PhotoTraining:
         self.loss = classifiers.create_loss(settings, self._names, counts)
         self.metrics: Mapping[str, PerExample] = {"accuracy": classifiers.accuracy}
 
-        apart = 1 if settings.sync_batch_norm else self._strategy.num_replicas_in_sync
+        apart = 1 if synchronizes(settings) else self._strategy.num_replicas_in_sync
         least = FEWEST_NORMALIZED * settings.accumulate * apart
         if settings.batch_size < least and not settings.model_builder:
+            other = "drop --nosync_batch_norm" if apart > 1 else "lower --accumulate"
             raise UserError(
                 f"BatchNorm needs {FEWEST_NORMALIZED} photos at a time to learn. "
-                f"Raise --batch_size to {least}, or lower --accumulate."
+                f"Raise --batch_size to {least}, or {other}."
             )
         self._parts = parts = build_parts(settings, len(self._names))
         self._augment = [Augment(settings.flip)] if settings.augment else []

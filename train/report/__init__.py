@@ -33,7 +33,11 @@ def render(
         measure=summary.headline(last),
         interval=summary.show_interval(last),
         cautions=summary.cautions(last),
-        settings={name: value for name, value in record.settings.items() if name not in unused},
+        settings={
+            name: "auto" if value is None else value
+            for name, value in record.settings.items()
+            if name not in unused
+        },
         kept_epoch=record.kept_epoch,
         curves=charts.training_curves(folder.read(HISTORY)) if folder.has(HISTORY) else {},
         **{"classes": None} | values,

@@ -13,7 +13,8 @@ def flagfile(record: Record, folder: ModelFolder, data_flags: Sequence[str]) -> 
         "data_dir": record.data_dir,
         "dataset": record.dataset,
     }
-    own = [f"--{name}={value}" for name, value in (places | record.settings).items()]
+    values = places | record.settings
+    own = [f"--{name}={value}" for name, value in values.items() if value is not None]
     if not all(map(_is_one_line, data_flags)):  # The rest would ingest something else.
         data_flags = ["# The flags of ingest are left out, since one of them has a line break."]
     lines = (

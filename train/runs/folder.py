@@ -55,6 +55,7 @@ class Record(Generic[SchemaType]):
     schema: SchemaType
     settings: dict[str, Any]
     outside_files: str
+    replicas: int = 1  # At the start. The defaults stay suited to these if it resumes on others.
     finished: bool = False
     finishing: bool = False  # The results are being written, so may be newer than their digests.
     kept_epoch: int = 0  # Whose weights the model has. Format version 1 does not say.
@@ -265,8 +266,9 @@ def _differences(present: Record, wanted: Record) -> list[str]:
     differences = [
         f"--{name} was {before}, and is now {value}"
         for name, value in wanted.settings.items()
-        # A setting that is newer than the folder cannot be compared.
+        # A setting that is newer than the folder, or left to the devices, cannot be compared.
         if (before := present.settings.get(name, value)) != value
+        and value is not None
         and not (name in _MAY_RISE and value > before)
     ]
     if not differences and present.outside_files != wanted.outside_files:

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import gc
 import io
 import logging
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from beam_jobs.common.errors import UserError
+from train.runs.gpu_advice import unused_gpu_advice
 
 
 @contextlib.contextmanager
@@ -41,8 +43,19 @@ def import_tensorflow() -> None:
             f"Keras runs on {backend} here. Set KERAS_BACKEND=tensorflow before importing it."
         )
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if "tensorflow" in sys.modules:
-        return
+    if "tensorflow" not in sys.modules:
+        _import_quietly()
+    _warn_of_unused_gpu()
+
+
+@functools.cache
+def _warn_of_unused_gpu() -> None:
+    """TensorFlow's own warning is among the remarks that are silenced, and names no fix."""
+    if advice := unused_gpu_advice():
+        print(f"Warning: {advice}", file=sys.stderr)
+
+
+def _import_quietly() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     # The import makes a million lasting objects, which the collector would walk again and again.

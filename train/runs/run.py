@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -17,6 +18,8 @@ from train.runs.settings import RunOptions, Settings
 from train.runs.task import Task, Trainable, Training
 
 if TYPE_CHECKING:
+    import tensorflow as tf
+
     from train.engine import Trainer
 
 
@@ -31,7 +34,12 @@ def run(
     """Trains, or goes on training, unless that is done. `data_flags` go into flags.cfg."""
     from train.scoring.summary import summarize
 
-    settings = settings.suited_to(dataset)
+    options = options or RunOptions()
+    # A run that is already done needs no TensorFlow.
+    strategy = functools.cache(lambda: _create_strategy(options))
+    present = folder.run_so_far()
+    replicas = present.replicas if present else strategy().num_replicas_in_sync
+    settings = settings.spread_over(replicas, dataset)
     record = Record(
         dataset.kind,
         dataset.name,
@@ -40,13 +48,21 @@ def run(
         dataset.schema,
         dataclasses.asdict(settings),
         settings.outside_files(),
+        replicas,
     )
     if folder.is_done(record):
         print(f"{folder.path} is already trained. Raise --epochs to train further.")
-    elif not _train(task, dataset, settings, folder, record, options or RunOptions(), data_flags):
+    elif not _train(task, dataset, settings, folder, record, strategy(), options, data_flags):
         return
     print(summarize(folder.scores()))
     print(f"Report: {folder.path / names.REPORT}")
+
+
+def _create_strategy(options: RunOptions) -> "tf.distribute.Strategy":
+    import_tensorflow()
+    from train.engine import create_strategy
+
+    return create_strategy(options.replicas)
 
 
 def _train(
@@ -55,16 +71,15 @@ def _train(
     settings: Settings,
     folder: ModelFolder,
     record: Record,
+    strategy: "tf.distribute.Strategy",
     options: RunOptions,
     data_flags: Sequence[str],
 ) -> bool:
     """Returns whether this process is the chief, which alone writes."""
-    import_tensorflow()
     import keras
 
-    from train.engine import History, ProgressBar, devices
+    from train.engine import History, ProgressBar, devices, models
 
-    strategy = devices.create_strategy(options.replicas)
     chief = devices.worker_place(strategy)[0] == 0
     if settings.loss:
         import_own(settings.loss, "loss")  # Fails before the task does any slow work.
@@ -73,7 +88,12 @@ def _train(
         folder.is_done(record)  # Again, as another run may have taken the folder before the lock.
         with strategy.scope():
             training = task.training(dataset, settings)
-            trainer = _trainer(training, settings)
+            trainer = _trainer(training, settings, options)
+        print(
+            f"Training on {devices.describe(strategy)}, in {models.precision(training.model)}"
+            f"{' with XLA' * trainer.uses_xla}, in batches of {settings.batch_size:,}.",
+            flush=True,
+        )
         if chief:
             record = _begin(folder, record, data_flags)
         trainer.train(
@@ -91,7 +111,7 @@ def _train(
         kept = trainer.progress.best_epoch
         with strategy.scope():
             last = task.refitting(training)
-            last_trainer = last and _trainer(last, settings)
+            last_trainer = last and _trainer(last, settings, options)
         if last and last_trainer:  # The same schedule, cut short where validation stopped it.
             last_trainer.train(
                 last.batches,
@@ -103,10 +123,11 @@ def _train(
         if chief:
             record = dataclasses.replace(record, kept_epoch=kept)
             _finish(task, training, dataset, folder, record)
+        trainer.wait_for_workers()
     return chief
 
 
-def _trainer(trained: Trainable, settings: Settings) -> "Trainer":
+def _trainer(trained: Trainable, settings: Settings, options: RunOptions) -> "Trainer":
     """Call it in the strategy's scope."""
     from train.engine import Trainer, optimizers
 
@@ -128,7 +149,7 @@ def _trainer(trained: Trainable, settings: Settings) -> "Trainer":
         accumulate=settings.accumulate,
         average_decay=settings.average_decay,
         logits=trained.gives_logits,
-        xla=trained.xla,
+        xla=trained.xla if options.xla is None else options.xla,
         seed=settings.seed,
     )
 

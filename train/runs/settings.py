@@ -1,6 +1,7 @@
 """The settings that decide a model's weights. Each task adds its own, and fills in the defaults."""
 
 import dataclasses
+import math
 from typing import Any, Self
 
 from beam_jobs.common.settings import setting
@@ -17,6 +18,9 @@ class RunOptions:
 
     replicas: int = setting(
         None, "How many GPUs to use or, with none, logical CPU devices. Default: all.", low=1
+    )
+    xla: bool = setting(
+        None, "Whether XLA compiles the training step. Default: on GPUs, and for tables."
     )
     checkpoint_seconds: float = setting(
         120.0, "The longest time between checkpoints. Each epoch has one too."
@@ -56,6 +60,27 @@ class Settings:
     def suited_to(self, dataset: Dataset) -> Self:
         """With whatever is None filled in. Raises UserError for what cannot work."""
         raise NotImplementedError
+
+    def spread_over(self, replicas: int, dataset: Dataset) -> Self:
+        """`suited_to`, with a default batch on each of the replicas.
+
+        The default rate and epochs then rise with the root of their number, so that the fewer
+        steps still move the weights as far.
+        """
+        alone = self.suited_to(dataset)
+        if self.batch_size or replicas == 1:
+            return alone
+        growth = math.sqrt(replicas)
+        return dataclasses.replace(
+            alone,
+            batch_size=alone.batch_size * replicas,
+            learning_rate=(
+                round(alone.learning_rate * growth, 6)
+                if self.learning_rate is None
+                else self.learning_rate
+            ),
+            epochs=self.epochs or math.ceil(alone.epochs * growth),
+        )
 
     def _filled(self, suited: dict[str, Any]) -> Self:
         unset = {name: value for name, value in suited.items() if getattr(self, name) is None}
