@@ -28,6 +28,8 @@ class SplitRule:
     # Tables: a stored column whose rows hang together, so that intervals count its values.
     groups: str = ""
     column: str = ""  # Tables: the column of times or groups that rows were held out by.
+    # Tables: if `column` holds years, those of the month and the day.
+    finer: list[str] = dataclasses.field(default_factory=list)
 
 
 def split_named(name: str) -> str | None:

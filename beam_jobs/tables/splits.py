@@ -137,12 +137,13 @@ def with_cuts(splitter: Splitter, sample: Sample, rows: np.ndarray) -> Splitter:
 
 def describe(splitter: Splitter, groups: str) -> SplitRule:
     column, change = splitter.column, "--split_by=random picks rows at random instead"
+    finer = list(splitter.clock.finer) if splitter.clock else []
     if "test" in splitter.own:
         if splitter.named_by:
             text = f"the test rows that your column {splitter.named_by} names; {change}"
         else:
             text = "your own test files; leave them out of --input to let --split_by choose"
-        return SplitRule("own", f"The test score measures {text}.", groups, column)
+        return SplitRule("own", f"The test score measures {text}.", groups, column, finer)
     if splitter.clock:
         text = f"the latest rows, those with {splitter.clock.after(-splitter.cuts[0][1])}; {change}"
     elif splitter.by == "group":
@@ -151,4 +152,4 @@ def describe(splitter: Splitter, groups: str) -> SplitRule:
         text = (
             "rows picked at random; --split_by=COLUMN holds out groups or the latest rows instead"
         )
-    return SplitRule(splitter.by, f"The test score measures {text}.", groups, column)
+    return SplitRule(splitter.by, f"The test score measures {text}.", groups, column, finer)

@@ -11,7 +11,7 @@ from keras import ops
 
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.splits import SPLITS
-from beam_jobs.tables import dates
+from beam_jobs.tables.infer.times import Clock
 from beam_jobs.tables.schema import Schema
 from train.engine import devices
 from train.runs import classifiers
@@ -164,8 +164,9 @@ class Learner:
 
         blocks = list(identity.stored_blocks(dataset, splits))
         if rule.by == "time":
-            times = np.concatenate([block[rule.column] for block in blocks])
-            return Folds.by_time(dates.seconds(times) if times.dtype == object else times)
+            clock = Clock(rule.column, blocks[0][rule.column].dtype == object, tuple(rule.finer))
+            cells = ({name: identity.as_arrow(x) for name, x in own.items()} for own in blocks)
+            return Folds.by_time(np.concatenate([clock.times(own) for own in cells]))
         groups = np.concatenate([identity.groups(dataset.schema, block) for block in blocks])
         groups = groups if len(groups) else np.arange(len(rows))
         return Folds.by_group(groups, rows.targets, self.settings.seed)
