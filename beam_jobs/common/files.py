@@ -44,16 +44,16 @@ def is_remote(path: PathLike) -> bool:
 
 
 def absolute(path: PathLike) -> str:
-    """A path that means the same in any working directory."""
+    """A path that means the same in any working directory. It has forward slashes, as URLs do."""
     if is_remote(path):
         return os.fspath(path).rstrip("/")
     # Path.expanduser raises on a name such as "~1.jpg".
-    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+    return os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/")  # noqa: PTH100, PTH111
 
 
 def real_path(path: PathLike) -> str:
     """`absolute`, with links followed, so that two names for one place are equal."""
-    return absolute(path) if is_remote(path) else os.path.realpath(absolute(path))
+    return absolute(path if is_remote(path) else os.path.realpath(absolute(path)))
 
 
 def is_inside(path: PathLike, folder: PathLike) -> bool:

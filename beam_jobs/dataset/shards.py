@@ -25,7 +25,7 @@ class Shard(NamedTuple):
 def frame(record: bytes) -> bytes:
     """A record as a TFRecord file holds it: length, checksum, content, checksum."""
     length = struct.pack("<Q", len(record))
-    return b"".join((length, _checksum(length), record, _checksum(record)))
+    return b"".join((length, checksum(length), record, checksum(record)))
 
 
 def write_shard(
@@ -45,6 +45,6 @@ def write_shard(
     return Shard(split, position, path, records, size, digest.hexdigest())
 
 
-def _checksum(content: bytes) -> bytes:
+def checksum(content: bytes) -> bytes:
     crc = google_crc32c.value(content)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

@@ -74,7 +74,7 @@ class History(Hook):
     def _append(self, rows: Sequence[Sequence[object]]) -> None:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(rows)
-        with self._path.open("a") as file:
+        with self._path.open("a", newline="") as file:
             file.write(text.getvalue())
 
     def _plot(self, step: int, **scalars: float) -> None:

@@ -12,6 +12,8 @@ import numpy as np
 from keras import ops
 from scipy import optimize, special
 
+from train.scoring.outcomes import turns
+
 KNOWN_SHARE = 0.95  # Of new photos from the same source as the training photos.
 MAX_PHOTOS = 10_000  # More training photos than this add nothing to a mean and a covariance.
 UNKNOWN_CONFIDENCE = 0.5
@@ -50,9 +52,7 @@ class Familiarity:
 
 def sample(labels: np.ndarray) -> np.ndarray:
     """The rising numbers of the training photos to learn from: the first few of each class."""
-    order = np.argsort(labels, stable=True)
-    place_in_class = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return np.sort(order[np.argsort(place_in_class, stable=True)[:MAX_PHOTOS]])
+    return np.sort(np.lexsort((labels, turns(labels)))[:MAX_PHOTOS])
 
 
 def fit(

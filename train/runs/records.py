@@ -4,14 +4,14 @@ import itertools
 import struct
 from collections.abc import Iterator, Sequence
 
-import google_crc32c
 import numpy as np
 import tensorflow as tf
 
 from beam_jobs.common import files
+from beam_jobs.dataset.shards import checksum
 
 READ_BYTES = 256 << 10
-_HEADER = struct.Struct("<QI")  # The record's length, and the checksum of that.
+_HEADER = struct.Struct("<Q4s")  # The record's length, and the checksum of that.
 
 
 def read_records(paths: Sequence[str]) -> tf.data.Dataset:
@@ -32,18 +32,13 @@ def _blocks(path: str) -> Iterator[np.ndarray]:
     size = 0
     with files.open_file(path) as file:
         while header := file.read(_HEADER.size):
-            length, checksum = _HEADER.unpack(header.ljust(_HEADER.size))
-            if checksum != _checksum(header[:8]):
+            length, stated = _HEADER.unpack(header.ljust(_HEADER.size))
+            if stated != checksum(header[:8]):
                 raise damage
             block.append(file.read(length))
-            if int.from_bytes(file.read(4), "little") != _checksum(block[-1]):
+            if file.read(4) != checksum(block[-1]):
                 raise damage
             if (size := size + length) >= READ_BYTES:
                 yield np.array(block, object)
                 block, size = [], 0
     yield np.array(block, object)
-
-
-def _checksum(content: bytes) -> int:
-    crc = google_crc32c.value(content)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
