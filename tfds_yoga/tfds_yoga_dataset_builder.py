@@ -1,5 +1,6 @@
 """The `yoga_pose` builder: it finds the photos, and `beam_jobs.images` does the rest."""
 
+import json
 from typing import Any
 
 import tensorflow_datasets as tfds
@@ -45,21 +46,24 @@ class YogaPose(tfds.core.dataset_builder.FileReaderBuilder):
             raise UserError("yoga_pose cannot cap its splits. Load a slice, such as train[:100].")
         if (form := options.get("file_format")) not in (None, "tfrecord", self.info.file_format):
             raise UserError(f"yoga_pose is stored as TFRecords, not as {form}.")
-        self._download_and_prepare(self._make_download_manager(download_dir, config), config)
+        self._build(download_dir or epath.Path(self.data_dir_root, "downloads"), config)
 
     def _download_and_prepare(self, dl_manager: Any, download_config: Any) -> None:
+        self._build(dl_manager.download_dir, download_config)  # TFDS makes every builder have this.
+
+    def _build(self, download_dir: Any, download_config: Any) -> None:
         info = {
             "description": self.info.description,
             "citation": self.info.citation,
             "homepage": HOMEPAGE,
             "license": LICENCE,
         }
-        job = PhotoJob(self._photos(dl_manager, download_config), info=info)
+        job = PhotoJob(self._photos(download_dir, download_config), info=info)
         ingest(job, self.data_path, _beam_flags(download_config))
         self.info.read_from_directory(self.data_dir)
 
-    def _photos(self, dl_manager: Any, config: Any) -> str:
-        manual = epath.Path(config.manual_dir or dl_manager.download_dir / "manual").expanduser()
+    def _photos(self, download_dir: Any, config: Any) -> str:
+        manual = epath.Path(config.manual_dir or epath.Path(download_dir, "manual")).expanduser()
         places = [manual / self.name, manual / f"{self.name}.zip"]
         if config.manual_dir:  # The default folder is shared with other datasets.
             places.append(manual)
@@ -79,8 +83,13 @@ class YogaPose(tfds.core.dataset_builder.FileReaderBuilder):
 
 def _beam_flags(config: Any) -> list[str]:
     flags = []
-    if options := config.beam_options:
-        flags += options.from_dictionary(options.get_all_options(drop_default=True))._flags
+    given = config.beam_options.get_all_options(drop_default=True) if config.beam_options else {}
+    for name, value in given.items():
+        if isinstance(value, bool):
+            flags.append(f"--{name}" if value else f"--no_{name}")
+        elif value is not None:
+            for item in value if isinstance(value, list) else [value]:
+                flags.append(f"--{name}={json.dumps(item) if isinstance(item, dict) else item}")
     if runner := config.beam_runner:
         flags.append(f"--runner={runner if isinstance(runner, str) else type(runner).__name__}")
     return flags

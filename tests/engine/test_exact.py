@@ -168,6 +168,10 @@ def test_keras_still_has_the_hook_that_the_step_replaces():
     assert callable(keras.optimizers.SGD()._all_reduce_sum_gradients)
 
 
+def test_tensorflow_still_has_the_undocumented_switch_that_the_feed_turns_off():
+    assert create_strategy(2).extended.experimental_enable_get_next_as_optional
+
+
 def test_every_layer_is_found_at_any_depth():
     class Holder(keras.Layer):
         def __init__(self):

@@ -16,6 +16,7 @@ from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.manifest import read_manifest
 from tests.dataset.stored import command
 from tests.images.drawn import class_files, write
+from tfds_yoga.tfds_yoga_dataset_builder import _beam_flags
 
 
 @pytest.fixture(autouse=True)
@@ -92,6 +93,16 @@ print({{tuple(image.shape) for image, _ in data}}, len(data), "beam_jobs" in sys
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output == "{(90, 120, 3)} 8 False\n"
+
+
+def test_beam_options_reach_the_job_as_they_were_given():
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    flags = ["--no_use_public_ips", "--streaming", "--experiments=a", "--experiments=b"]
+    given = PipelineOptions([*flags, '--environment_config={"x": 1}'], num_workers=3)
+    passed = PipelineOptions(_beam_flags(tfds.download.DownloadConfig(beam_options=given)))
+    assert passed.get_all_options() == given.get_all_options()
+    assert passed.get_all_options()["use_public_ips"] is False
 
 
 def test_tfds_build(tmp_path):
