@@ -1,4 +1,3 @@
-import dataclasses
 from pathlib import Path
 
 import pytest
@@ -6,40 +5,47 @@ from absl import flags
 from absl.testing import flagsaver
 
 import train.main  # Defines the flags.
-from beam_jobs.common.settings import given
+from train import fitting
 from train.images.settings import PhotoSettings
 from train.tables.settings import TableSettings
-from train.tasks import TASKS
 
 CONFIGS = Path(train.main.__file__).with_name("configs")
 
 
-def settings(name):
-    kind = "table" if name.startswith("housing") else "images"
-    with flagsaver.flagsaver():
-        flags.FLAGS(["train", "--model_dir=m", f"--flagfile={CONFIGS / name}.cfg"])
-        found = TASKS[kind].settings(**given(*train.fitting.SETTINGS))
-    return found, type(found)()
+@pytest.fixture
+def asked_for(home, prices, tmp_path, monkeypatch):
+    """The dataset and the settings that train.main would train with, given some flags."""
+    (tmp_path / "yoga_pose").symlink_to(home / "data" / "yoga_pose")
+    (tmp_path / "housing").symlink_to(Path(prices.data_dir, prices.name))
+    runs = []
+    monkeypatch.setattr(fitting, "run", lambda _, *arguments: runs.append(arguments[:2]))
+
+    def ask(*arguments):
+        with flagsaver.flagsaver():
+            flags.FLAGS(
+                ["train", f"--model_dir={tmp_path}/m", f"--data_dir={tmp_path}", *arguments]
+            )
+            train.main.main([])
+        return runs.pop()
+
+    return ask
 
 
-@pytest.mark.parametrize("name", ["yoga", "housing"])
-def test_the_plain_flagfiles_are_the_defaults(name):
-    found, defaults = settings(name)
-    assert found == defaults
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.cfg")), ids=lambda path: path.stem)
+def test_each_line_of_a_flagfile_reaches_the_run_and_has_an_effect(asked_for, path):
+    dataset, settings = asked_for(f"--flagfile={path}")
+    lines = [line[2:] for line in path.read_text().splitlines() if line.startswith("--")]
+    stated = {name: text for name, _, text in (line.partition("=") for line in lines)}
+    assert stated.pop("dataset") == dataset.name
+    for name, text in stated.items():
+        own = name if hasattr(settings, name) else name.removeprefix("no")
+        value = getattr(settings, own)
+        assert value == (type(value)(text) if text else own == name), name
+        assert own not in settings.unused()
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("yoga_best", {"augment": True, "flip": True}),
-        ("yoga_multi_gpu", {"augment": True, "tuned_blocks": -1}),
-        ("yoga_efficientnet", {"dropout": 0.5}),
-    ],
-)
-def test_the_other_flagfiles_parse(name, expected):
-    found, defaults = settings(name)
-    assert found != defaults
-    assert expected.items() <= dataclasses.asdict(found).items()
+def test_the_yoga_flagfile_spells_out_what_a_run_without_one_does(asked_for):
+    assert asked_for(f"--flagfile={CONFIGS}/yoga.cfg") == asked_for()
 
 
 def test_settings_that_the_model_does_not_read_are_unused():
