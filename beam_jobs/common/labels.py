@@ -2,11 +2,13 @@
 
 import collections
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from beam_jobs.common.errors import UserError
+from beam_jobs.common.errors import UserError, first_few
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
+_MERGED = "Merged into one class: {}. To keep them apart, pass --class_case=keep."
 _WORD_LETTERS = 3  # In shorter names, such as A and a or Aa and aa, case often has a meaning.
 _SLIPS = 0.05  # Rarer spellings hold at most this share of the examples if they are slips,
 _DELIBERATE = 0.2  # and at least this share if they are meant.
@@ -21,10 +23,16 @@ def natural_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=key)
 
 
-def merge_cases(
+def plain_spelling(name: str) -> str:
+    """Without a final dot, doubled spaces, full-width letters, or the ".0" that pandas adds."""
+    wide = re.sub("[\uff01-\uff5e]", lambda match: unicodedata.normalize("NFKC", match[0]), name)
+    return re.sub(r"^(-?\d+)\.0$|(?<=[^.])\.$", r"\1", " ".join(wide.split()))
+
+
+def merge_spellings(
     counts: Mapping[tuple[str, str], int], class_case: str = "auto"
 ) -> tuple[dict[str, str], list[str]]:
-    """Settles class names that differ only by letter case, or asks for --class_case.
+    """Settles class names that differ only by punctuation or letter case, or asks for the flag.
 
     Args:
         counts: The user's own split (any constant, if there is none) and a name -> its examples.
@@ -33,6 +41,30 @@ def merge_cases(
     Returns:
         Each spelling that joins another -> the commonest spelling, and notes for the summary.
     """
+    if class_case == "keep":
+        return {}, []
+    tidied, notes = _merge_punctuation(counts)
+    totals: collections.Counter[tuple[str, str]] = collections.Counter()
+    for (split, name), count in counts.items():
+        totals[split, tidied.get(name, name)] += count
+    merged, more = _merge_cases(totals, class_case)
+    return {old: merged.get(new, new) for old, new in tidied.items()} | merged, notes + more
+
+
+def _merge_punctuation(counts: Mapping[tuple[str, str], int]) -> tuple[dict[str, str], list[str]]:
+    totals: collections.Counter[str] = collections.Counter()
+    for (_, name), count in counts.items():
+        totals[name] += count
+    usual: dict[str, str] = {}
+    ranked = sorted(totals, key=lambda name: (name.endswith((".", ".0")), -totals[name], name))
+    merged = {n: to for n in ranked if (to := usual.setdefault(plain_spelling(n), n)) != n}
+    shown = first_few([f"{to!r} and {name!r}" for name, to in merged.items()], 3)
+    return merged, [_MERGED.format(shown)] * bool(merged)
+
+
+def _merge_cases(
+    counts: Mapping[tuple[str, str], int], class_case: str
+) -> tuple[dict[str, str], list[str]]:
     totals: collections.Counter[str] = collections.Counter()
     splits = collections.defaultdict(set)
     for (split, name), count in counts.items():
@@ -42,7 +74,7 @@ def merge_cases(
     for name in sorted(totals, key=lambda name: (-totals[name], name)):
         by_key[name.casefold()].append(name)
     groups = [group for _, group in sorted(by_key.items()) if len(group) > 1]
-    if not groups or class_case == "keep":
+    if not groups:
         return {}, []
 
     def in_separate_splits(group: Sequence[str]) -> bool:
@@ -50,8 +82,7 @@ def merge_cases(
             set().union(*map(splits.__getitem__, group))
         )
 
-    shown = "; ".join(" and ".join(map(repr, group)) for group in groups[:3])
-    shown += f"; and {len(groups) - 3:,} more" * (len(groups) > 3)
+    shown = first_few([" and ".join(map(repr, group)) for group in groups], 3)
     others = sum(totals[name] for group in groups for name in group[1:])
     share = others / (others + sum(totals[group[0]] for group in groups))
     merge: bool | None
@@ -71,8 +102,7 @@ def merge_cases(
         )
     if not merge:
         return {}, [f"Kept apart as classes: {shown}. To merge them, pass --class_case=merge."]
-    note = f"Merged into one class: {shown}. To keep them apart, pass --class_case=keep."
-    return {name: group[0] for group in groups for name in group[1:]}, [note]
+    return {name: group[0] for group in groups for name in group[1:]}, [_MERGED.format(shown)]
 
 
 def check_na(

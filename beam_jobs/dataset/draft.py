@@ -125,7 +125,7 @@ class Draft:
         self._check_claim()
         if any(sizes.get(name) != shard.size for name, shard in named.items()):
             raise UserError("A shard was cut short, so nothing was published. Is the disk full?")
-        identity = [contents.schema.to_json(), [(s.split, s.digest) for s in named.values()]]
+        identity = [contents.schema.identity(), [(s.split, s.digest) for s in named.values()]]
         result = Manifest(
             kind="table" if isinstance(contents.schema, Schema) else "images",
             fingerprint=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest(),

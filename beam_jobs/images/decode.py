@@ -5,11 +5,11 @@ import io
 import struct
 import threading
 import warnings
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 MAX_PIXELS = 250_000_000  # The largest phone sensors have 200 million.
 EMPTY = "empty file"
@@ -56,11 +56,13 @@ def encode(photo: Image.Image, output: IO[bytes]) -> None:
 
 
 def sensor_bits(content: bytes) -> int:
-    """How many bits the values of a 16-bit grey photo need. It is 8 for any other file."""
+    """How many bits the values of a 16-bit photo need. It is 8 for any other file."""
     try:
         photo = Image.open(io.BytesIO(content), formats=_FORMATS)
-        is_deep = photo.mode.startswith("I;16") and photo.width * photo.height <= _HUGE_PIXELS
-        return _bits_for(np.asarray(photo)) if is_deep else 8
+        values = (
+            _sixteen_bits(photo, content) if photo.width * photo.height <= _HUGE_PIXELS else None
+        )
+        return 8 if values is None else _bits_for(values)
     except Exception:  # `decode` will say what is wrong with it.
         return 8
 
@@ -82,8 +84,7 @@ def decode(content: bytes, max_side: int, bits: int = 8) -> tuple[Image.Image, t
         drafted = photo.draft(None, size)  # JPEG and HEIC can skip detail that would be lost.
         huge = photo.width * photo.height > _HUGE_PIXELS
         with _one_huge_at_a_time if huge else contextlib.nullcontext():
-            photo.load()
-            small = _opaque(photo, bits).resize(
+            small = _opaque(photo, content, bits).resize(
                 size, Image.Resampling.BILINEAR, drafted[1] if drafted else None, reducing_gap=2
             )
         turn = _turn(photo)
@@ -109,10 +110,12 @@ def _turn(photo: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _opaque(photo: Image.Image, bits: int) -> Image.Image:
+def _opaque(photo: ImageFile.ImageFile, content: bytes, bits: int) -> Image.Image:
     """Eight-bit RGB or grey, on white where it was transparent."""
-    if photo.mode.startswith(("I", "F")):
-        return _eight_bit(photo, bits)
+    deep = _sixteen_bits(photo, content)
+    photo.load()
+    if deep is not None or photo.mode in ("I", "F"):
+        return _eight_bit(photo, deep, bits)
     if photo.has_transparency_data:
         layer = photo if photo.mode == "RGBA" else photo.convert("RGBA")
         white = Image.new("RGB", photo.size, "white")
@@ -123,22 +126,40 @@ def _opaque(photo: Image.Image, bits: int) -> Image.Image:
     return photo.convert("L" if photo.mode == "1" else "RGB")
 
 
+def _sixteen_bits(photo: ImageFile.ImageFile, content: bytes) -> np.ndarray | None:
+    """The values of a 16-bit grey or RGB photo that is not yet loaded. None for any other."""
+    if photo.mode.startswith("I;16"):
+        return np.asarray(photo)
+    if photo.mode != "RGB" or not photo.tile or "RGB;16" not in str(photo.tile[0].args):
+        return None
+    # Pillow keeps only the high byte of a colour. Told the other byte order, it keeps the low one.
+    low = Image.open(io.BytesIO(content), formats=_FORMATS)
+    low.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in low.tile]
+    return np.asarray(photo).astype(np.uint16) << 8 | np.asarray(low)
+
+
+def _other_byte_order(arguments: Any) -> Any:
+    """A decoder's arguments are its raw mode, or start with that."""
+    if isinstance(arguments, str):
+        return "RGB;16L" if arguments == "RGB;16B" else "RGB;16B"
+    return _other_byte_order(arguments[0]), *arguments[1:]
+
+
 def _bits_for(values: np.ndarray) -> int:
     """Sensors put 10 to 14 bits in a 16-bit file, and the file seldom says so."""
     peak = int(values.max())
     return next(bits for bits in _DEPTHS if peak < 1 << bits)
 
 
-def _eight_bit(photo: Image.Image, bits: int) -> Image.Image:
-    values = np.asarray(photo)
-    if photo.mode.startswith("I;16"):
-        grey = (values >> max(bits, _bits_for(values)) - 8).astype(np.uint8)
-    else:  # These state no range, so take the smallest usual one that holds them.
-        values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(0)
+def _eight_bit(photo: Image.Image, values: np.ndarray | None, bits: int) -> Image.Image:
+    if values is not None:
+        pixels = (values >> max(bits, _bits_for(values)) - 8).astype(np.uint8)
+    else:  # 32-bit files state no range, so take the smallest usual one that holds them.
+        values = np.nan_to_num(np.asarray(photo, np.float32), posinf=0, neginf=0).clip(0)
         peak = float(values.max())
         limits = (1, *((1 << depth) - 1 for depth in _DEPTHS))
         full = next((limit for limit in limits if peak <= limit), peak)
-        grey = np.rint(values * (255 / full)).astype(np.uint8)
+        pixels = np.rint(values * (255 / full)).astype(np.uint8)
     if "transparency" in photo.info:
-        grey[values == photo.info["transparency"]] = 255
-    return Image.fromarray(grey)
+        pixels[np.atleast_3d(values == photo.info["transparency"]).all(axis=2)] = 255
+    return Image.fromarray(pixels)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError, did_you_mean, quote_few
-from beam_jobs.common.labels import merge_cases
+from beam_jobs.common.labels import merge_spellings
 
 
 def tidy(label: str) -> str:
@@ -50,7 +50,7 @@ def unify(
         names[spelling] = choices[0] if len(choices) == 1 else name
         if names[spelling] not in exact:
             unknown[split, name] += count
-    merged, notes = merge_cases(unknown, class_case)
+    merged, notes = merge_spellings(unknown, class_case)
     return {spelling: merged.get(name, name) for spelling, name in names.items()}, notes
 
 

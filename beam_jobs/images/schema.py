@@ -18,6 +18,8 @@ class PhotoSchema:
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
+    identity = to_json
+
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         return dataclasses.replace(cls(**fields), split=SplitRule(**fields.get("split", {})))

@@ -32,6 +32,10 @@ def local_threads(options: PipelineOptions) -> int:
     return options.view_as(_LocalOptions).local_threads
 
 
+def has_remote_workers(options: PipelineOptions) -> bool:
+    return not (local_threads(options) or options.view_as(views.TestOptions).dry_run)
+
+
 def local_folder(options: PipelineOptions) -> str:
     """Where a local run keeps what it shuffles."""
     return options.view_as(_LocalOptions).local_folder

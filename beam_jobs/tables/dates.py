@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.tables.months import MONTHS
+
 ORDERS = ("day", "month", "year")  # What comes first in 03/04/05.
 _PROBE = 64
 _MICROSECONDS = pa.timestamp("us")
@@ -22,33 +24,27 @@ _SERIAL_OF_1970 = 25_569
 # A day's shape -> its format for `strptime`. Y is four digits, n is one or two, and b is a month.
 _IN_ANY_ORDER = {
     "Ynn": "%Y %m %d",
-    "Ybn": "%Y %b %d",
-    "nbY": "%d %b %Y",
-    "bnY": "%b %d %Y",
-    "bnn": "%b %d %y",
-    "bY": "%b %Y",
-    "Yb": "%Y %b",
+    "Ybn": "%Y %m %d",
+    "nbY": "%d %m %Y",
+    "bnY": "%m %d %Y",
+    "bnn": "%m %d %y",
+    "bY": "%m %Y",
+    "Yb": "%Y %m",
 }
 _FORMATS = {
     "": _IN_ANY_ORDER,
-    "day": _IN_ANY_ORDER | {"nnY": "%d %m %Y", "nnn": "%d %m %y", "nbn": "%d %b %y"},
-    "month": _IN_ANY_ORDER | {"nnY": "%m %d %Y", "nnn": "%m %d %y", "nbn": "%d %b %y"},
-    "year": _IN_ANY_ORDER | {"nnn": "%y %m %d", "nbn": "%y %b %d"},
-}
-_MONTHS = {
-    spelling: name[:3]
-    for name in (
-        *("january", "february", "march", "april", "may", "june", "july", "august"),
-        *("september", "october", "november", "december"),
-    )
-    for spelling in (name, name[:3], name[:4])
+    "day": _IN_ANY_ORDER | {"nnY": "%d %m %Y", "nnn": "%d %m %y", "nbn": "%d %m %y"},
+    "month": _IN_ANY_ORDER | {"nnY": "%m %d %Y", "nnn": "%m %d %y", "nbn": "%d %m %y"},
+    "year": _IN_ANY_ORDER | {"nnn": "%y %m %d", "nbn": "%y %m %d"},
 }
 _FILLER = re.compile(
-    r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|\b(of|at)\b|(?<=\d)(st|nd|rd|th)\b"
+    r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|(?<=\d)(st|nd|rd|th|er)\b"
+    r"|\b(of|at|del?|\u0433)\b"
     r"|\([^\W\d]\)|[^\W\d](요일|曜日)|(星期|周)[^\W\d]"
 )
 _YEAR_MONTH = re.compile(r"(\d{4})(?:[-/m]|[年년] ?)(\d\d?)[月월]?|(\d\d?)[-/](\d{4})")
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ](\d{4})")
+_WEEK = re.compile(r"(\d{4})[- ]?w(\d\d?)")
 _NOON = "오전|오후|午前|午後|上午|下午"
 _DAY_AND_CLOCK = (
     rf"^(?P<day>|.*?(?:[\s_日]|\d[tT]))(?P<clock>(?:(?:{_NOON})\s*)?"
@@ -196,17 +192,21 @@ def _day(cell: str, order: str) -> int | None:
         text = f"{match[1] or match[4]} {match[2] or match[3]} 1"
     elif match := _QUARTER.fullmatch(text):
         text = f"{match[1] or match[4]} {3 * int(match[2] or match[3]) - 2} 1"
+    elif match := _WEEK.fullmatch(text):
+        text, formats = f"{match[1]} {match[2]} 1", {"Ynn": "%G %V %u"}
     elif match := re.fullmatch(r"((?:19|20)\d\d)(\d\d)(\d\d)", text):
         text = " ".join(match.groups())
-    elif re.fullmatch(r"[a-z]+[-']\d\d", text):  # Excel's Mar-24. With a space, it is a day.
-        formats = {"bn": "%b %y"}
+    elif re.fullmatch(r"(?!set|gen|out)[^\W\d]+[-']\d\d", text):
+        # Excel's Mar-24. With a space, it is a day. SET-01 is likelier a code than September.
+        formats = {"bn": "%m %y"}
     elif re.search("[年년]", text):
         formats = _FORMATS["year"]
     text = re.sub(r"[-/.,'\s年月日년월일]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)", " ", text)
-    words = [_MONTHS.get(word, word) for word in text.split()]
-    shape = "".join("b" if word in _MONTHS else "Y" if len(word) == 4 else "n" for word in words)
+    words = text.split()
+    shape = "".join("b" if word in MONTHS else "Y" if len(word) == 4 else "n" for word in words)
+    numbers = " ".join(str(MONTHS.get(word, word)) for word in words)
     try:
-        day = datetime.datetime.strptime(" ".join(words), formats[shape])
+        day = datetime.datetime.strptime(numbers, formats[shape])
     except (KeyError, ValueError):
         return None
     if "Y" not in shape and day.year >= 2050:  # The turn is at 50, as in email, not at 69.

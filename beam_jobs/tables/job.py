@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -65,13 +64,13 @@ class TableJob(Job):
         return 3 * self._table.size, "B"  # The job goes over the rows three times.
 
     def expand(self, pipeline: Any, draft: Draft) -> Mapping[str, Any]:
+        from beam_jobs.runtime.options import has_remote_workers
         from beam_jobs.tables.pipeline import expand
 
         table = self._table
-        if self._snapshot and files.is_remote(draft.scratch):  # Workers cannot see this disk.
+        if self._snapshot and has_remote_workers(pipeline.options):  # They cannot see TMPDIR.
             table = dataclasses.replace(table, input=f"{draft.scratch}/{database.SNAPSHOT_NAME}")
-            with files.open_file(self._snapshot.path) as rows, files.create_file(table.input) as to:
-                shutil.copyfileobj(rows, to)
+            files.copy_file(self._snapshot.path, table.input)
         return expand(pipeline, table, draft.scratch)
 
     def finish(self, results: Results, draft: Draft) -> Contents:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +61,8 @@ def make_plan(profile: Profile, table: Table) -> Plan:
     ids = [name for name, reason in reasons.items() if reason != roles.RESTATED]
     dated = {column.name for column in (*types.schema.columns, *ignored) if column.kind == "date"}
     entity = entities.find_entity(sample.distinct(ids), counters)
-    files = {index: file.split for index, file in profile.files.items()}
+    # A test file whose targets are all blank is for predicting, and is no split.
+    files = {n: f.split if profile.rows[f.split] else "train" for n, f in profile.files.items()}
     splitter, entity = _choose_split(sample, entity, files, dated, options)
     if splitter.named_by:
         reasons[splitter.named_by] = "names each row's split"
@@ -75,7 +77,7 @@ def make_plan(profile: Profile, table: Table) -> Plan:
     seen = [column.name for column in schema.columns if not column.excluded]
     whole = [name for name in table.names if name != splitter.named_by]
     identity = next((own for own in (seen, whole) if not repeats_by_chance(sample, own)), [])
-    splitter = splits.with_cuts(splitter, sample, _row_hashes(sample, identity))
+    splitter = splits.with_cuts(splitter, sample, _row_hashes(sample, identity, files))
 
     groups = splitter.column if splitter.by == "group" else entity or splitter.column
     if splitter.clock and splitter.clock.finer and not entity:  # Years alone are too few.
@@ -181,12 +183,12 @@ def _with_exclusions(schema: Schema, reasons: dict[str, str], options: TableOpti
     return dataclasses.replace(schema, columns=columns)
 
 
-def _row_hashes(sample: Sample, identity: list[str]) -> np.ndarray:
+def _row_hashes(sample: Sample, identity: list[str], files: Iterable[int]) -> np.ndarray:
     """What `shuffle` will rank these rows by. Their places are right if the sample is whole."""
     if identity:
         return hashing.hash_content(sample.values, identity, sample.schema)
     numbers, counts = np.unique(sample.files, return_counts=True)
-    pairs = zip(numbers.tolist(), counts.tolist(), strict=True)
+    pairs = zip(np.searchsorted(sorted(files), numbers).tolist(), counts.tolist(), strict=True)
     return np.concatenate(
         [hashing.hash_places((file, 0), np.arange(count)) for file, count in pairs]
     )

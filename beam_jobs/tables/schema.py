@@ -74,6 +74,11 @@ class Schema:
         columns = [dict(vars(column)) for column in self.columns]
         return vars(self) | {"columns": columns, "split": vars(self.split)}
 
+    def identity(self) -> dict[str, Any]:
+        """For the fingerprint: all but how the files spelt cells, and what lay beside them."""
+        columns = [dataclasses.replace(own, date_order="", decimal="") for own in self.columns]
+        return dataclasses.replace(self, columns=columns, decimal_marks={}, unlabelled=[]).to_json()
+
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         columns = [Column(**column) for column in fields["columns"]]

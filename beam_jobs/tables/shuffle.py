@@ -56,11 +56,13 @@ def read_pieces(
     held: list[pa.RecordBatch] = []
     size = 0
     rows_before = {part.place: 0 for part in parts}
+    read_files = np.sort(list(plan.files))  # A file that is not read must not change the order.
     work = functools.partial(_type_block, plan=plan, scratch=scratch)
     for part, typed in map_blocks(work, parts, threads):
         yield from typed.rejected
         # Counting rows, not lines, gives the same order with or without titles and blank lines.
-        order = hashing.hash_places(part.place, rows_before[part.place] + np.arange(len(typed.own)))
+        place = int(np.searchsorted(read_files, part.source.index)), part.span.number
+        order = hashing.hash_places(place, rows_before[part.place] + np.arange(len(typed.own)))
         rows_before[part.place] += len(order)
         ranks = plan.splitter.ranks(typed.values, typed.content if plan.identity else order)
         file = np.full(len(order), part.source.index, np.int32)

@@ -3,12 +3,12 @@
 import collections
 import decimal
 import re
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.common.labels import plain_spelling
 from beam_jobs.tables import cells, dates
 
 _MAX_TIDIED = 1000  # Among more values, such as ids, case may well have a meaning.
@@ -30,7 +30,7 @@ def find_spellings(
     usual: dict[str, str] = {}
     spellings, example = {}, ""
     for value in sorted(counts, key=lambda value: (-counts[value], value)) if words else ():
-        if re.search(r"[^\W\d_]{3}", key := _plain(value).casefold()):
+        if re.search(r"[^\W\d_]{3}", key := plain_spelling(value).casefold()):
             commonest = usual.setdefault(key, value)
             if counts[value] <= _SLIPS * counts[commonest] and key not in ("true", "false"):
                 spellings[value] = commonest
@@ -39,22 +39,6 @@ def find_spellings(
         if counts[commonest := max(forms, key=counts.__getitem__)]:
             spellings |= {form: commonest for form in forms if form != commonest}
     return spellings, example
-
-
-def merge_punctuation(
-    counts: Mapping[tuple[str, str], int], class_case: str
-) -> tuple[dict[str, str], list[str]]:
-    """As `labels.merge_cases`, for a final dot, spacing and full-width letters."""
-    totals: collections.Counter[str] = collections.Counter()
-    for (_, name), count in counts.items():
-        totals[name] += count
-    usual: dict[str, str] = {}
-    ranked = sorted(totals, key=lambda name: (name.endswith("."), -totals[name], name))
-    merged = {name: to for name in ranked if (to := usual.setdefault(_plain(name), name)) != name}
-    if not merged or class_case == "keep":
-        return {}, []
-    shown = "; ".join(f"{merged[name]!r} and {name!r}" for name in list(merged)[:3])
-    return merged, [f"Merged into one class: {shown}. To keep them apart, pass --class_case=keep."]
 
 
 class Vocabulary:
@@ -80,11 +64,6 @@ class Vocabulary:
         return cells.respell(text, found), new
 
 
-def _plain(value: str) -> str:
-    wide = re.sub("[\uff01-\uff5e]", lambda match: unicodedata.normalize("NFKC", match[0]), value)
-    return re.sub(r"(?<=[^.])\.$", "", " ".join(wide.split()))
-
-
 def _keys(values: pa.StringArray) -> list[object]:
     """Equal for the spellings that a round trip through Excel or pandas gives one value."""
     # A model of format version 1 has its dates as categories.
@@ -92,7 +71,7 @@ def _keys(values: pa.StringArray) -> list[object]:
     days = dates.iso_text(dates.read_dates(values, order)).to_pylist()
 
     def key(value: str, day: str) -> object:
-        word = _plain(value).casefold()
+        word = plain_spelling(value).casefold()
         word = {"true": "1", "false": "0"}.get(word, word)
         return decimal.Decimal(word.replace(",", ".")) if _NUMBER.fullmatch(word) else day or word
 

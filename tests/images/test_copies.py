@@ -81,6 +81,8 @@ EDITS = {
     "drawn on": skeleton,
     "drawn on and shrunk": lambda photo, seed: skeleton(photo, seed).resize((90, 68)),
     "captioned": captioned,
+    "on its side": lambda photo, seed: photo.rotate(90 + seed % 2 * 180, expand=True),
+    "upside down": lambda photo, seed: photo.transpose([1, 3][seed % 2]).resize((100, 75)),
     "moved by a pixel": lambda photo, _: photo.rotate(0, translate=(1, 0), fillcolor="grey"),
 }
 

@@ -2,13 +2,14 @@ import io
 import struct
 import zlib
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
-from beam_jobs.images.decode import UnreadablePhoto, stored_jpeg
+from beam_jobs.images.decode import UnreadablePhoto, sensor_bits, stored_jpeg
 from tests.images.drawn import encoded, scene
 from tests.shared_data import SHARED, needs_shared_data
 
@@ -80,6 +81,24 @@ def test_a_sensor_of_fewer_bits_keeps_its_contrast(bits, kind, form):
     grey = PHOTO.convert("L")
     deep = Image.fromarray((np.asarray(grey).astype(kind) << bits - 8).astype(kind))
     assert gap(stored(encoded(deep, form)), grey.convert("RGB")) < 2
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize(
+    ("codec", "pixels", "options"),
+    [
+        ("png", "rgb48be", {}),
+        ("tiff", "rgb48le", {"compression_algo": "raw"}),
+        ("tiff", "rgb48le", {"compression_algo": "lzw"}),
+    ],
+)
+def test_so_does_a_colour_sensor(bits, codec, pixels, options):
+    writer = av.CodecContext.create(codec, "w")  # Pillow cannot write these.
+    writer.width, writer.height, writer.pix_fmt, writer.options = *PHOTO.size, pixels, options
+    frame = av.VideoFrame.from_ndarray(np.asarray(PHOTO).astype("u2") << bits - 8, pixels)
+    content = b"".join(map(bytes, [*writer.encode(frame), *writer.encode(None)]))
+    assert stored_jpeg(content, 256) == stored_jpeg(SAMPLES["PNG"], 256)
+    assert sensor_bits(content) == bits
 
 
 @pytest.mark.parametrize("form", ["GIF", "PNG", "WEBP", "MPO", "TIFF"])

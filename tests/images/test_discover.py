@@ -97,6 +97,23 @@ def test_spellings_of_one_class(tmp_path):
     assert "Merged into one class: 'Tree' and 'tree'." in found.notes[0]
 
 
+def test_class_names_follow_the_rule_of_tables(tmp_path):
+    found = find_photos(tree(tmp_path, "train/low/1", "train/1/1", "test/low./1", "test/1.0/1"))
+    assert {photo.label for photo in found.photos} == {"low", "1"}
+
+
+def test_masks_beside_photos_are_left_out(tmp_path):
+    names = [f"{label}/{kind}/1" for label in "ab" for kind in ("images", "masks")]
+    assert list(places(find_photos(tree(tmp_path, *names, "masks/1")))) == [*names[::2], "masks/1"]
+
+
+def test_known_classes_may_lie_inside_each_persons_folder(tmp_path):
+    source = tree(tmp_path, *(f"subject{n}/{label}/1" for n in range(4) for label in "ab"))
+    assert "If 'a', 'b' are the classes, list them in --labels" in find_photos(source).notes[0]
+    found = {(photo.label, photo.group) for photo in find_photos(source, ["a", "b"]).photos}
+    assert found == {(label, f"subject{n}") for n in range(4) for label in "ab"}
+
+
 def test_known_labels_settle_a_single_class(tmp_path):
     source = tree(tmp_path, "TREE/monday/1", "TREE/friday/1")
     for input in (source, f"{source}/TREE"):

@@ -203,6 +203,7 @@ def listed(tmp_path, column, cells):
     [
         ("Patient ID", 10, ("values of Patient ID", True)),
         ("Proband", 10, ("values of Proband", False)),  # The photos will have to show it.
+        ("환자", 20, ("values of 환자", True)),
         ("group", 2, ("", False)),
         ("serial", 60, ("", False)),
     ],

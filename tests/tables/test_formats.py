@@ -86,10 +86,19 @@ def rows_of(tmp_path, name, content, **options):
 def test_every_format_gives_the_same_records_and_rows_to_predict(tmp_path, stored_orders, name):
     built = build(tmp_path, {name: SAVED[name]})
     assert by_split(built) == by_split(stored_orders)
-    assert built.schema.columns == stored_orders.schema.columns
+    assert built.manifest.fingerprint == stored_orders.manifest.fingerprint
     (tmp_path / "t.csv").write_bytes(TEXT)
     (ours,), (plain,) = (RowStream([str(tmp_path / p)], built.schema) for p in ("in", "t.csv"))
     assert repr(ours.values) == repr(plain.values)
+
+
+def test_the_fingerprint_ignores_how_cells_were_spelt(tmp_path):
+    rows = [(datetime.date(2024, 1, n), n / 4) for n in range(1, 30)]
+    plain = build(tmp_path / "a", [("day", "price"), *rows])
+    german = "".join(f"{day:%d.%m.%Y};{str(price).replace('.', ',')}\n" for day, price in rows)
+    other = build(tmp_path / "b", {"train.csv": f"day;price\n{german}", "z.csv": "day\n1.2.2024"})
+    assert other.schema != plain.schema
+    assert other.manifest.fingerprint == plain.manifest.fingerprint
 
 
 @pytest.mark.parametrize("name", [name for name in SAVED if "." in name and name != "t.jsonl"])

@@ -1,11 +1,11 @@
 import pytest
 
 from beam_jobs.common.errors import UserError
-from beam_jobs.common.labels import merge_cases, natural_order
+from beam_jobs.common.labels import merge_spellings, natural_order
 
 
 def merged(counts, *rule):
-    return merge_cases({("train", name): count for name, count in counts.items()}, *rule)[0]
+    return merge_spellings({("train", name): count for name, count in counts.items()}, *rule)[0]
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_the_data_decides(counts, expected):
 
 def test_splits_that_each_have_their_own_spelling_are_merged():
     counts = {("train", "A"): 9, ("train", "B"): 9, ("test", "a"): 8, ("test", "b"): 8}
-    assert merge_cases(counts)[0] == {"a": "A", "b": "B"}
+    assert merge_spellings(counts)[0] == {"a": "A", "b": "B"}
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,8 @@ def test_stray_quotes_in_a_table_of_text(tmp_path):
 def test_real_line_breaks_in_quotes_stay(tmp_path):
     poem = [["a", "Title" + "\nroses, red" * 6], ["b", "x"]]
     assert list(read(tmp_path, [["y", "text"], *poem])[0].values()) == poem
+    spaced = [["\na,\n", "0"], ["a", "0"]]
+    assert list(read(tmp_path, [["note", "y"], *spaced])[0].values()) == spaced
     notes = ["12 High St\nLeeds, UK", "a\nb,c\nd,e", "1,2\n3,4"]
     for rows in ([[str(i), n] for i, n in enumerate(notes[:2])], [["7", n, "8"] for n in notes]):
         found, _ = read(tmp_path, [HEADER[-len(rows[0]) :], *rows])
@@ -202,6 +204,13 @@ def test_na_is_a_class_or_missing_as_the_data_or_the_flag_says(tmp_path):
         "no",
         "yes",
     ]
+
+
+def test_a_class_that_is_taken_as_missing_is_named(tmp_path, capsys):
+    build(
+        tmp_path, [["x", "y"], *([i / 7, ["walk", "run", "null"][i % 3]] for i in range(90))], "y"
+    )
+    assert "'null' in 30 rows, which is taken as missing" in capsys.readouterr().out
 
 
 def test_spellings_of_one_class_or_category_are_merged(tmp_path):

@@ -54,6 +54,9 @@ def test_any_chunking_gives_every_row_its_cells_and_line(
     format = {"delimiter": delimiter, "quoting": quoting, "lineterminator": "\r\n"}
     content, expected = "", []
     for row in [["a", "b", "c"], *[["x", "y", "z"]] * 100, *rows]:
+        first, *rest = as_csv([row], **format).splitlines()
+        if rest and min(first.count(delimiter), rest[-1].count(delimiter)) >= 2:
+            continue  # Two whole rows with a stray quote each are the very same bytes.
         if any(cell.strip() for cell in row):
             expected.append(
                 (text.count_lines(content.encode()) + 1, row if len(row) == 3 else None)

@@ -190,6 +190,11 @@ def test_own_splits_are_never_dropped_in_silence(tmp_path, capsys):
     assert "split may hold your own splits" in capsys.readouterr().out
 
 
+def test_a_test_file_with_blank_targets_is_no_split(tmp_path):
+    built = build(tmp_path, {"train.csv": table(300), "test.csv": table(50, price=lambda i: "")})
+    assert (built.schema.split.by, len(sizes(built)), len(built.rejected)) == ("random", 3, 50)
+
+
 def test_a_word_in_a_name_counts_only_beside_train(tmp_path):
     header, *rows = table(500)
     first, second = [header, *rows[:400]], [header, *rows[400:]]
@@ -226,6 +231,7 @@ COUNTERS = {
     "from one": table(200, n=lambda i: i + 1),
     "shuffled": table(200, True, n=lambda i: i),
     "filtered": table(200, n=lambda i: 2 * i + (lot(i) < 0.5)),
+    "heavily filtered": table(200, n=lambda i: 20 * i + int(19 * lot(i))),
     "restarting": table(300, n=lambda i: i % 100),
 }
 

@@ -1,4 +1,4 @@
-"""Photos of a class that are not duplicates, yet show one scene: crops and frames of a burst."""
+"""Photos of a class that are not duplicates, yet show one scene: crops, turns and bursts."""
 
 from typing import NamedTuple
 
@@ -62,6 +62,18 @@ class Scenes:
         limits = np.minimum(_MAX_RECROP_ERROR, usual[pairs].min(axis=1) / 4)
         errors = in_batches(lambda some: compare.recrop_error(*self._sketches[some.T]), pairs)
         return pairs[errors < limits]
+
+    def turns(self, leeway: np.ndarray) -> np.ndarray:
+        """Pairs of a photo and the same on its side or upside down, as augmented sets have."""
+
+        def match(some: np.ndarray) -> np.ndarray:
+            first, second = self._sketches[some.T]
+            views = (sketch.turned(second, quarters) for quarters in (1, 2, 3))
+            return np.any([compare.same_frame(first, view) for view in views], axis=0)
+
+        pairs = near_pairs(in_batches(sketch.any_way_up, self._sketches), 2, within=2)
+        pairs = pairs[(self.textured & (leeway == 1))[pairs].all(axis=1)]
+        return pairs[in_batches(match, pairs)]
 
     def moved(self) -> np.ndarray:
         """Pairs that a moving camera took of one scene, whatever their names."""

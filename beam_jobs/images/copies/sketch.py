@@ -49,11 +49,19 @@ def sketch(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
 
 
 def mirrored(sketches: np.ndarray) -> np.ndarray:
-    turned = sketches.copy()
+    result = sketches.copy()
     for name in ("grey", "colour"):
-        turned[name] = sketches[name][..., ::-1]
-    turned["detail"] = -sketches["detail"][..., ::-1]
-    return turned
+        result[name] = sketches[name][..., ::-1]
+    result["detail"] = -sketches["detail"][..., ::-1]
+    return result
+
+
+def turned(sketches: np.ndarray, quarters: int) -> np.ndarray:
+    result = sketches.copy()
+    for name in ("grey", "colour", "detail"):
+        result[name] = np.rot90(sketches[name], quarters, axes=(-2, -1))
+    result["detail"] *= (-1) ** quarters
+    return result
 
 
 def halve(planes: np.ndarray) -> np.ndarray:
@@ -73,6 +81,16 @@ def shape(sketches: np.ndarray) -> np.ndarray:
     grey = halve(halve(sketches["grey"]))
     folded = _folded(grey - grey.mean(axis=(1, 2), keepdims=True))
     return folded / (np.linalg.norm(folded, axis=1, keepdims=True) + 1e-3)
+
+
+def any_way_up(sketches: np.ndarray) -> np.ndarray:
+    """Coarse brightness that no quarter turn or flip changes. Distances are in grey levels."""
+    grey = halve(halve(sketches["grey"]))
+    half = grey.shape[-1] // 2
+    corners = [np.rot90(grey, quarters, axes=(1, 2))[:, :half, :half] for quarters in range(4)]
+    views = np.stack([*corners, *(corner.swapaxes(1, 2) for corner in corners)], axis=-1)
+    vectors = np.sort(views).reshape(len(sketches), -1)
+    return vectors / np.float32(np.sqrt(vectors.shape[1]))
 
 
 def palette(sketches: np.ndarray) -> np.ndarray:

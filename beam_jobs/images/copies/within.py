@@ -17,7 +17,7 @@ class Sets(NamedTuple):
     """The first three give, for each photo, the index of the first photo of its set."""
 
     duplicates: np.ndarray
-    related: np.ndarray  # Also crops, drawn-on twins and bursts.
+    related: np.ndarray  # Also crops, turns, drawn-on twins and bursts.
     named: np.ndarray  # Like `related`, where photos of one name take the place of bursts.
     names: list[str]  # Those that count.
     leeway: np.ndarray  # See `duplicates.leeways`.
@@ -54,7 +54,8 @@ def find_sets(
     copies = np.concatenate([identical, frames, leaders[twins[hidden]]])
 
     scenes = Scenes(own)
-    edits = np.concatenate([twins[scenes.textured[twins].all(axis=1)], scenes.recrops()])
+    drawn_on = twins[scenes.textured[twins].all(axis=1)]
+    edits = np.concatenate([drawn_on, scenes.recrops(), scenes.turns(leeway[leaders])])
     edits = leaders[scenes.without_look_alikes(edits)]
     shots, cut = NO_PAIRS, False
     if bursts:

@@ -16,6 +16,7 @@ from beam_jobs.images.discover import archive, columns, lists, matching
 from beam_jobs.images.discover.contents import Contents
 from beam_jobs.images.discover.layout import (
     FEWEST_GROUPS,
+    Folder,
     Layout,
     Place,
     Tree,
@@ -31,6 +32,8 @@ from beam_jobs.options import PhotoOptions
 _LOOKED_UP = 16  # Rows of a list that is the input. On a bucket each costs a request.
 _BATCH_FOLDER = re.compile(r".*(images?|part|batch|upload|shard)\W?_?\d+", re.IGNORECASE)
 _GROUP_FOLDER = re.compile(rf"(.*[\W_])?({columns.GROUP_WORDS})[\W_]*\d.*", re.IGNORECASE)
+_CODE = re.compile(r"(?=.*\d)(?=.*[^\W\d_])[\w.-]+")
+_MANY_CODES = 12
 
 
 class Grouping(NamedTuple):
@@ -156,6 +159,11 @@ class _Describer:
         found = (labels.label_key(place.label) for place in layout.places.values())
         if labels.label_key(own_name) in keys and keys.isdisjoint(found):
             return Layout({(): Place(own_name)})
+        if not keys and (inner := _shared_subfolders(layout, self._contents.folders)):
+            self._notes.append(
+                f"The outer folders are taken as classes. If {quote_few(inner, 3)} are the "
+                "classes, list them in --labels."
+            )
         return layout
 
     def _probe_by_name(self, samples: dict[Photo, list[dict[str, str]]]) -> list[Probe]:
@@ -295,6 +303,10 @@ class _Describer:
                 f"split, and the input has {len(names)}."
             )
         named = columns.is_group_name(column) or all(map(_GROUP_FOLDER.fullmatch, names))
+        # One patient's photos need not look alike, so many values such as P017 are enough.
+        named |= (
+            what != "subfolders" and len(names) >= _MANY_CODES and all(map(_CODE.fullmatch, names))
+        )
         return Grouping(what, asked or named) if names else Grouping()
 
     def _check_spelling(self, classes: Iterable[str]) -> None:
@@ -312,6 +324,19 @@ class _Describer:
         if max(text) > "\xff" or 2 * len(text.encode("ascii", "ignore")) <= len(text):
             raise UserError(f"The zip's class names are garbled: {quote_few(names, 3)}.\n{advice}")
         self._notes.append(f"If {quote_few(names, 3)} is misspelt: {advice}")
+
+
+def _shared_subfolders(layout: Layout, folders: Iterable[Folder]) -> list[str]:
+    """Those in every class, if the classes are named like people or lots, such as subject3."""
+    below: dict[str, set[str]] = collections.defaultdict(set)
+    for place, rest in filter(None, map(layout.find, folders)):
+        below[place.label].update(rest[:1])
+    numbered = (
+        name.isdecimal() or _GROUP_FOLDER.fullmatch(name) or _BATCH_FOLDER.fullmatch(name)
+        for name in below
+    )
+    shared = set.intersection(*below.values()) if len(below) > 1 and all(numbered) else set()
+    return sorted(shared) if len(shared) > 1 else []
 
 
 def _unused(

@@ -29,6 +29,7 @@ _UNSORTED_SPLIT = re.compile(
 class Place(NamedTuple):
     label: str
     split: str | None = None
+    above: Folder = ()  # A folder around the class's, which counts as its first subfolder.
 
 
 class Tree:
@@ -61,7 +62,7 @@ class Layout:
         """The place of a folder's photos, and the rest of the folder's path."""
         for depth in self._depths:
             if place := self.places.get(folder[:depth]):
-                return (place, folder[depth:]) if place.label.strip() else None
+                return (place, place.above + folder[depth:]) if place.label.strip() else None
         return None
 
     def group_names(self, folders: Iterable[Folder]) -> set[str]:
@@ -101,10 +102,10 @@ def read_layout(root: Tree, known: Collection[str] = ()) -> Layout:
             if len(inside) > 1 or not keys or keys & set(map(label_key, inside)):
                 places |= own
             keys |= {label_key(place.label) for place in places.values()}
-        return Layout(places)
+        return Layout(places | _masks(root))
     places = _classes(tops, keys)
     classes = {name: tree for name, tree in tops.items() if places[tree.path].label}
-    return Layout(places | _splits_inside(classes))
+    return Layout(places | _splits_inside(classes) | _masks(root))
 
 
 def _words(name: str) -> str:
@@ -164,16 +165,31 @@ def _classes(
         places[tree.path] = Place(name if is_class else "", split)
         inner = _unwrap(tree, names).children() if tree.holds_folders else {}
         again = [label for label in inner if label in tops and label != name]
-        if len(again) < 2 or 2 * len(again) < len(inner) or label_key(name) in keys:
+        if label_key(name) in keys:
             continue
-        # It holds the other classes again: as a split, as more photos, or unzipped twice.
-        places[tree.path] = Place("")
         own = split_mentioned(name)
-        for label, part in inner.items():
-            outer = tops.get(label)
-            is_copy = outer and (outer.photos, outer.size) == (part.photos, part.size)
-            places[part.path] = Place("" if is_copy and not own else label, own or split)
+        if len(again) >= max(2, len(inner) / 2):
+            # It holds the other classes again: as a split, as more photos, or unzipped twice.
+            places[tree.path] = Place("")
+            for label, part in inner.items():
+                outer = tops.get(label)
+                is_copy = outer and (outer.photos, outer.size) == (part.photos, part.size)
+                places[part.path] = Place("" if is_copy and not own else label, own or split)
+        elif 2 * sum(label_key(label) in keys for label in inner) > len(inner):
+            # It is a person or a day, with a folder for each class.
+            places[tree.path] = Place("")
+            places |= {p.path: Place(label, own or split, (name,)) for label, p in inner.items()}
     return places
+
+
+def _masks(root: Tree) -> dict[Folder, Place]:
+    """A masks folder beside an images folder holds outlines of those photos, and no examples."""
+    folders = {(path[:-1], path[-1].lower()): path for path in root.contents if path}
+    return {
+        path: Place("")
+        for (parent, name), path in folders.items()
+        if name in ("mask", "masks") and parent and (parent, "images") in folders
+    }
 
 
 def _splits_inside(classes: dict[str, Tree]) -> dict[Folder, Place]:

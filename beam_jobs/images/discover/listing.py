@@ -109,7 +109,7 @@ class Listing:
             is_list = any(table.file.path == photo.path for table in self.lists)
             reason = "a list of photos" if is_list else UNLISTED if self.lists else NO_CLASS
             return LeftOut(Rejected(photo.path, None, reason))
-        (label, split), below = found
+        (label, split, _), below = found
         group = "/".join(below[: self.layout.group_depth])
         if self.split_names:
             split = split or split_mentioned(posixpath.basename(photo.path))

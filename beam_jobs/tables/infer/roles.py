@@ -56,7 +56,8 @@ def _is_counter(name: str, sample: Sample) -> bool:
     steps = (np.diff(numbers) / np.diff(sample.lines).clip(1))[sample.same_file]
     if len(different) >= 0.98 * len(numbers):
         # Measures that lay this close together would often have been equal.
-        close = len(different) ** 2 / (2 * np.ptp(different)) >= 8
+        expected_ties = len(different) ** 2 / (2 * np.ptp(different))
+        close = expected_ties >= (3 if (steps > 0).all() else 8)
         never_equal = len(different) == np.count_nonzero(~np.isnan(numbers))
         return (close and never_equal) or max(np.mean(steps == 1), np.mean(steps == -1)) >= 0.9
     # It may start again in each file, or where tables were joined. So may a time step.

@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.common.errors import UserError
-from beam_jobs.common.labels import check_na, merge_cases, natural_order
+from beam_jobs.common.labels import check_na, merge_spellings, natural_order
 from beam_jobs.options import TableOptions
 from beam_jobs.tables import cells
 from beam_jobs.tables.convert import quote
 from beam_jobs.tables.infer.profiling import Profile
 from beam_jobs.tables.schema import MAX_CLASSES, Schema
-from beam_jobs.tables.spellings import merge_punctuation
 
 MAX_PLAIN_CLASSES = 20
 MAX_NAMED_CLASSES = 1000
@@ -60,6 +59,12 @@ def with_task(
         spellings, notes = _merged_spellings(profile.labels, spellings, options)
         names = natural_order({spellings.get(label, label) for _, label in profile.labels})
         _check_na(schema, profile, text, names)
+        notes += [
+            f"{target.name} is {word!r} in {count:,} rows, which is taken as missing. If it is a "
+            "class, pass --missing= so that only empty cells are."
+            for word, count in sorted(profile.unlabelled.items())
+            if word and schema.missing is None
+        ]
     if len(names) > MAX_CLASSES or profile.too_many_labels:
         raise UserError(
             f"The target {target.name!r} has over {MAX_CLASSES:,} classes, which is the limit. "
@@ -92,15 +97,12 @@ def _merged_spellings(
     labels: Mapping[tuple[str, str], int], booleans: Mapping[str, str], options: TableOptions
 ) -> tuple[dict[str, str], list[str]]:
     """Each spelling that joins another class -> the name of that, and notes."""
-    spellings, notes = {} if options.class_case == "keep" else dict(booleans), []
-    for merge in (merge_punctuation, merge_cases):
-        counts: collections.Counter[tuple[str, str]] = collections.Counter()
-        for (split, label), count in labels.items():
-            counts[split, spellings.get(label, label)] += count
-        merged, more = merge(counts, options.class_case)
-        spellings = {old: merged.get(new, new) for old, new in spellings.items()} | merged
-        notes += more
-    return spellings, notes
+    spellings = {} if options.class_case == "keep" else booleans
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    for (split, label), count in labels.items():
+        counts[split, spellings.get(label, label)] += count
+    merged, notes = merge_spellings(counts, options.class_case)
+    return {old: merged.get(new, new) for old, new in spellings.items()} | merged, notes
 
 
 def _check_na(

@@ -206,7 +206,8 @@ def _are_rows(lines: list[bytes], layout: Layout, usual: list[set[str]]) -> bool
     if all(len(cells) == layout.width > 1 and '"' in map(str.strip, cells) for cells in ends):
         return True  # Ditto marks.
     rows = [cells for cells in split[:100] if len(cells) == layout.width]
-    if len(rows) < max(2, 0.6 * len(split[:100])):
+    is_cut_short = len(split) < 10 and min(map(len, ends)) < layout.width
+    if is_cut_short or len(rows) < max(2, 0.6 * len(split[:100])):
         return False
     return any(
         sum(cell in known or bool(NUMBER.fullmatch(cell)) for cell in cells) >= 0.8 * len(rows)
