@@ -1,6 +1,7 @@
 """Times each feature through the interface that users call, beside a peer. Run nothing else.
 
 python -m benchmarks [--inputs=photos_small,...] [--features=ingest,...] [--photos=DIR]
+python -m benchmarks --scaling [--devices=N]
 """
 
 import tempfile
@@ -11,7 +12,7 @@ from absl import flags
 
 from beam_jobs.common import command
 from beam_jobs.common.errors import UserError
-from benchmarks import cases
+from benchmarks import cases, scaling
 from benchmarks.measure import Measured, measure
 
 MADE = {
@@ -34,6 +35,31 @@ _TABLE = flags.DEFINE_string("table", None, "A folder of your own numeric CSV fi
 _TARGET = flags.DEFINE_string("target", None, "The column of --table to predict.")
 _TIMM = flags.DEFINE_string("timm_python", "", "A Python that has torch, torchvision and timm.")
 _CACHE = flags.DEFINE_string("cache", None, "Keeps the made-up inputs here for the next run.")
+_SCALING = flags.DEFINE_bool("scaling", False, "Times only training, on 1 to N devices.")
+_DEVICES = flags.DEFINE_integer(
+    "devices", None, "That N. Default: every GPU, or 2 logical CPUs.", 1
+)
+SCALING_INPUTS = ["photos_large", "table_large"]
+
+
+def _made(name: str, scratch: str) -> Path:
+    kind, count = MADE[name]
+    folder = Path(_CACHE.value or scratch, "inputs", name)
+    if not folder.exists():
+        measure(["-m", "benchmarks.data", kind, folder.with_suffix(".new"), count])
+        folder.with_suffix(".new").rename(folder)
+    return folder
+
+
+def _scaling_inputs(scratch: str) -> Iterator[tuple[str, Path, str | None]]:
+    """The name, the folder and, for a table, the target of each."""
+    usual = [] if _PHOTOS.value or _TABLE.value else SCALING_INPUTS
+    for name in _INPUTS.value if _INPUTS.present else usual:
+        yield name, _made(name, scratch), "y" if MADE[name][0] == "table" else None
+    if _PHOTOS.value:
+        yield "own photos", Path(_PHOTOS.value), None
+    if _TABLE.value:
+        yield "own table", Path(_TABLE.value), _TARGET.value
 
 
 def _photo_rows(name: str, folder: Path, work: Path) -> Iterator[cases.Row]:
@@ -86,17 +112,17 @@ def main(_: list[str]) -> None:
         raise UserError(f"There is no input or feature {min(unknown)!r}. See --help.")
     if _TABLE.value and not _TARGET.value:
         raise UserError("--table needs --target.")
+    if _SCALING.value:
+        with tempfile.TemporaryDirectory() as scratch:
+            scaling.show(_scaling_inputs(scratch), _DEVICES.value, Path(scratch))
+        return
     print("| Input | Feature | Ours | Peer | Times as fast |\n|---|---|---|---|---|")
     for feature, rows in (("start", cases.start_up()), ("engine", cases.engine())):
         _show("", rows if feature in _FEATURES.value else iter(()))
     with tempfile.TemporaryDirectory() as scratch:
         for name in _INPUTS.value:
-            (kind, count), work = MADE[name], Path(scratch, name)
-            folder = Path(_CACHE.value or scratch, "inputs", name)
-            if not folder.exists():
-                measure(["-m", "benchmarks.data", kind, folder.with_suffix(".new"), count])
-                folder.with_suffix(".new").rename(folder)
-            is_table = kind == "table"
+            folder, work = _made(name, scratch), Path(scratch, name)
+            is_table = MADE[name][0] == "table"
             _show(
                 name,
                 _table_rows(name, folder, "y", work)

@@ -4,18 +4,20 @@ Usage: python -m benchmarks.rates FUNCTION ARGUMENT...
 """
 
 import contextlib
+import functools
+import itertools
 import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from train.engine import Part, Trainer, create_strategy
+from train.engine import Part, Trainer, create_strategy, feed
 from train.images import inputs
 from train.images.model import load_model
 from train.images.splits import open_splits
@@ -84,6 +86,24 @@ def engine(size: str) -> float:
         return len(batches) * BATCH
 
     return _rate(epoch)
+
+
+def _dealing_rate(replicas: str, count: int, distribute: Callable[..., Iterable[object]]) -> float:
+    strategy = create_strategy(int(replicas))
+    batch = tf.ones((count, 224, 224, 3), tf.uint8), tf.zeros(count, tf.int64)
+    batches = iter(distribute(strategy, tf.data.Dataset.from_tensors(batch).repeat()))
+    return _rate(lambda: sum(count for _ in itertools.islice(batches, 50)))
+
+
+def dealing(replicas: str, count: str) -> float:
+    """Batches of photos that are ready, cut into shares and handed to the devices."""
+    distribute = functools.partial(feed.replica_shares, rows=int(count))
+    return _dealing_rate(replicas, int(count), distribute)
+
+
+def tensorflow_dealing(replicas: str, count: str) -> float:
+    distribute = tf.distribute.Strategy.experimental_distribute_dataset
+    return _dealing_rate(replicas, int(count), distribute)
 
 
 def _fit_rate(model: keras.Model, batches: tf.data.Dataset, **options: object) -> float:
