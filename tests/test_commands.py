@@ -129,6 +129,8 @@ def test_two_workers_match_one_process_and_resume_after_one_is_killed(home, tmp_
         other.kill()
         assert "A worker" in chief.communicate(timeout=120)[0] and chief.returncode
         processes += cluster()
+        processes[3].wait(timeout=240)
+        assert ModelFolder(str(tmp_path / "m")).trained().finished, "It did not wait for the chief."
         said = [process.communicate(timeout=240)[0] for process in processes[2:]]
     finally:
         for process in processes:
