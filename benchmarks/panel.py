@@ -3,23 +3,21 @@
 python -m benchmarks.panel --work=DIR --peer_python=PYTHON [--data=DIR] [--tables=bike,...]
 
 The error is RMSE, 1 - ROC AUC for two classes, and log loss for more. Peers' results are kept in
---work for as long as the rows stay the same. benchmarks/peers/table_peers.py lists what they need.
+--work for as long as the rows stay the same, so give a new one to compare times.
+benchmarks/peers/table_peers.py lists what the peers need.
 """
 
-import contextlib
 import dataclasses
 import json
-import math
 import statistics
 import subprocess
-import sys
+import tempfile
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet
 from absl import flags
 
-import train
 from beam_jobs.common import command
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.splits import SPLITS
@@ -57,36 +55,52 @@ PACKAGED = {
     "lending_club": Table("modeldata/lending_club", "Class"),
     "saratoga": Table("mosaicData/SaratogaHouses", "price"),
 }
-PEER_NAMES = ("lightgbm", "autogluon")
 
 _WORK = flags.DEFINE_string("work", None, "For datasets, models and peers' results.", required=True)
 _PYTHON = flags.DEFINE_string("peer_python", None, "A Python that has the peers.", required=True)
 _DATA = flags.DEFINE_string("data", None, "The folder with the tables that no package holds.")
 _TABLES = flags.DEFINE_list("tables", None, f"Any of {', '.join(FILES | PACKAGED)}.")
-_TREES = flags.DEFINE_integer("trees", None, "As for train.main: 0 scores the network alone.")
+_PEERS = flags.DEFINE_list("peers", ["lightgbm", "autogluon"], "AutoGluon takes most of the time.")
 
 
-def ingested(name: str, work: Path, data: str, python: str) -> Dataset:
-    table = (FILES | PACKAGED)[name]
-    input = Path(data, table.source) if name in FILES else work / f"{name}.csv"
-    if name in PACKAGED and not input.exists():
-        subprocess.run(
-            [python, PEERS / "table_peers.py", "export", table.source, input], check=True
-        )
-    given = {"input": input, "target": table.target, "name": name, "data_dir": work / "data"}
+@dataclasses.dataclass(frozen=True)
+class Result:
+    error: float
+    seconds: float
+    coverage: float | None = None  # The share of test rows inside their 90% interval.
+
+
+def input_of(name: str, work: Path, data: str, python: str) -> Path:
+    if name in FILES:
+        return Path(data, FILES[name].source)
+    if not (path := work / f"{name}.csv").exists():
+        export = [python, PEERS / "table_peers.py", "export", PACKAGED[name].source]
+        subprocess.run([*export, path], check=True)
+    return path
+
+
+def ours(name: str, input: Path, folder: Path) -> tuple[Dataset, Result]:
+    """One whole command, from the raw files to the report."""
+    table, model = (FILES | PACKAGED)[name], folder / "model"
+    given = {"input": input, "target": table.target, "dataset": name}
+    given |= {"data_dir": folder, "model_dir": model}
     given |= {"ignore": table.ignore} if table.ignore else {}
-    measure(["-m", "beam_jobs.tables", *(f"--{flag}={value}" for flag, value in given.items())])
-    return open_dataset(str(work / "data"), name)
+    run = measure(["-m", "train.main", *(f"--{flag}={value}" for flag, value in given.items())])
+    dataset = open_dataset(str(folder), name)
+    test = json.loads((model / "metrics.json").read_text())["test"]
+    if not (classes := len(dataset.schema.class_names)):
+        return dataset, Result(test["rmse"], run.seconds, test["interval_coverage"])
+    return dataset, Result(1 - test["roc_auc"] if classes == 2 else test["loss"], run.seconds)
 
 
-def peer_error(dataset: Dataset, peer: str, work: Path, python: str) -> float:
+def theirs(dataset: Dataset, peer: str, work: Path, python: str) -> Result:
     folder = work / "peers" / f"{dataset.name}-{dataset.fingerprint[:16]}"
     if not (folder / "about.json").exists():
         _write_rows(dataset, folder)
-    if not (result := folder / f"{peer}.json").exists():
-        said = measure([PEERS / "table_peers.py", "fit", folder, peer], python).said
-        result.write_text(json.dumps(said))
-    return json.loads(result.read_text())["error"]
+    if not (kept := folder / f"{peer}.json").exists():
+        run = measure([PEERS / "table_peers.py", "fit", folder, peer], python)
+        kept.write_text(json.dumps({"error": run.said["error"], "seconds": run.seconds}))
+    return Result(**json.loads(kept.read_text()))
 
 
 def _write_rows(dataset: Dataset, folder: Path) -> None:
@@ -109,16 +123,8 @@ def _write_rows(dataset: Dataset, folder: Path) -> None:
     (folder / "about.json").write_text(json.dumps(about))
 
 
-def our_scores(dataset: Dataset, work: Path, trees: int | None) -> tuple[float, float]:
-    """The test error, and the share of test rows inside their 90% interval."""
-    folder = work / "models" / f"{dataset.name}-{dataset.fingerprint[:16]}-{trees}"
-    given = {} if trees is None else {"trees": trees}
-    with contextlib.redirect_stdout(sys.stderr):
-        train.fit(dataset=dataset.name, data_dir=dataset.data_dir, model_dir=folder, **given)
-    test = json.loads((folder / "metrics.json").read_text())["test"]
-    if not (classes := len(dataset.schema.class_names)):
-        return test["rmse"], test["interval_coverage"]
-    return 1 - test["roc_auc"] if classes == 2 else test["loss"], math.nan
+def _show(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main(_: list[str]) -> None:
@@ -127,20 +133,25 @@ def main(_: list[str]) -> None:
         raise UserError(f"There is no table {unknown[0]!r}, or it needs --data. See --help.")
     work = Path(_WORK.value).resolve()
     work.mkdir(parents=True, exist_ok=True)
-    print("| Table | Test rows | Ours | LightGBM | Ratio | AutoGluon | Ratio | In 90% interval |")
-    print("|---" * 8 + "|")
-    ratios: dict[str, list[float]] = {peer: [] for peer in PEER_NAMES}
+    peers, python = _PEERS.value, _PYTHON.value
+    header = ["Table", "Split", "Test rows", "In 90% interval", "Error", "Seconds"]
+    header += [cell for peer in peers for cell in (peer, "Ratio", "Seconds")]
+    _show(*header)
+    _show(*["---"] * len(header))
+    ratios: dict[str, list[float]] = {peer: [] for peer in peers}
     for name in names:
-        dataset = ingested(name, work, _DATA.value or "", _PYTHON.value)
-        ours, coverage = our_scores(dataset, work, _TREES.value)
-        cells = [f"{name} ({dataset.schema.split.by})", f"{dataset.count('test'):,}", f"{ours:.5g}"]
-        for peer in PEER_NAMES:
-            theirs = peer_error(dataset, peer, work, _PYTHON.value)
-            ratios[peer].append(ours / theirs)
-            cells += [f"{theirs:.5g}", f"{ours / theirs:.3f}"]
-        print("|", " | ".join([*cells, f"{coverage:.1%}".replace("nan%", "")]), "|", flush=True)
-    means = " | | ".join(f"{statistics.geometric_mean(own):.3f}" for own in ratios.values())
-    print(f"| Geometric mean | | | | {means} | |")
+        with tempfile.TemporaryDirectory(dir=work) as folder:
+            dataset, own = ours(name, input_of(name, work, _DATA.value or "", python), Path(folder))
+            cells = [name, dataset.schema.split.by, f"{dataset.count('test'):,}"]
+            cells += ["" if own.coverage is None else f"{own.coverage:.1%}"]
+            cells += [f"{own.error:.5g}", f"{own.seconds:.1f}"]
+            for peer in peers:
+                other = theirs(dataset, peer, work, python)
+                ratios[peer].append(own.error / other.error)
+                cells += [f"{other.error:.5g}", f"{ratios[peer][-1]:.3f}", f"{other.seconds:.1f}"]
+        _show(*cells)
+    for peer, each in ratios.items():
+        print(f"\nGeometric mean of the ratios to {peer}: {statistics.geometric_mean(each):.3f}")
 
 
 if __name__ == "__main__":
