@@ -3,11 +3,14 @@ import shlex
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from beam_jobs.options import TableOptions
 from tests.dataset import stored
 from tests.docs import ROOT, snippets
 from tests.table_models import tables
+from tests.tables.made import ingest
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
 
@@ -49,6 +52,18 @@ def test_the_python_api_page_runs(tmp_path, monkeypatch):
     exec(snippets("docs/python-api.md", "Your own training loop")[0], names)
     assert names["scores"]["mae"] < 0.15
     assert (tmp_path / "run" / "history.csv").exists()
+
+
+def test_reading_in_batches_gives_what_tfds_load_gives(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = tables.write(tmp_path / "houses.csv", tables.messy_rows(60))
+    ingest(rows, TableOptions(target="band"), "houses", "data")
+    names = {}
+    exec(snippets("docs/tables.md", "Reading a large table")[0], names)
+    (ours,) = names["batches"].as_numpy_iterator()
+    (theirs,) = names["tfds"].load("houses", data_dir="data", split="train").batch(60)
+    assert {str(x.dtype) for x in ours.values()} == {"float32", "float64", "int64", "object"}
+    np.testing.assert_equal(ours, {name: values.numpy() for name, values in theirs.items()})
 
 
 def test_the_table_commands_run_as_written(tmp_path, monkeypatch):
