@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from beam_jobs.tables import dates as stored_dates
 from beam_jobs.tables.schema import Column, Schema
 from train.exporting import export
-from train.tables import dates, encoding, trees
+from train.tables import dates, encoding, tree_layers, trees
 from train.tables.blend import MIN_SHARE, Blend
 from train.tables.codes import find_codes
 from train.tables.folds import Folds
@@ -64,13 +64,13 @@ def test_the_layers_and_their_exports_give_what_lightgbm_gives(parameters, forma
     targets = (np.sum(numbers > 0, 1) + categories[:, 0] % 2) % 3
     numbers[(targets == 1) & (random.random(900) < 0.3), 1] = np.nan
     numbers[random.random(900) < 0.1, 2] = np.nan
-    examples = trees.Examples(numbers, categories, targets, np.ones(900))
+    examples = trees.Examples(numbers, categories, targets, np.ones(900), 80)
     train, other = examples[np.arange(600)], examples[np.arange(600, 900)]
-    forest, _ = trees.grow(train, Folds.single(600), None, parameters, rounds=30, category_count=80)
+    forest, _ = trees.grow(train, Folds.single(600), None, parameters, rounds=30)
     other.numbers[:100, 0] += 0.5  # Exactly between two training values, where limits lie.
 
     inputs = [keras.Input([3]), keras.Input([2], dtype="int32")]
-    model = keras.Model(inputs, forest.as_layers(*inputs))
+    model = keras.Model(inputs, tree_layers.as_layers(forest, *inputs))
     assert forest(other).std() > 0.1
     np.testing.assert_allclose(model([other.numbers, other.categories]), forest(other), atol=1e-5)
     specs = [tf.TensorSpec([None, 3], name="a"), tf.TensorSpec([None, 2], "int32", name="b")]
@@ -83,10 +83,10 @@ def test_trees_give_each_row_the_output_of_a_fold_that_never_saw_it():
     random = np.random.default_rng(0)
     signal, ids = random.normal(size=600), np.int32(np.arange(600) // 2)[:, None]
     targets = signal + random.normal(size=300).repeat(2)  # A pair shares its noise, and its id.
-    examples = trees.Examples(np.float32(signal[:, None]), ids, targets, np.ones(600))
+    examples = trees.Examples(np.float32(signal[:, None]), ids, targets, np.ones(600), 300)
     train, validation = examples[np.arange(500)], examples[np.arange(500, 600)]
     folds = Folds.by_group(ids[:500, 0], train.targets, seed=0)
-    _, outputs = trees.grow(train, folds, validation, {}, rounds=60, category_count=300)
+    _, outputs = trees.grow(train, folds, validation, {}, rounds=60)
     assert 0.9 < np.std(outputs[:, 0] - targets) < 1.25
 
 
@@ -156,7 +156,7 @@ def test_importance_runs_a_wide_model_few_times_and_finds_what_matters():
     runs = []
     predictor = types.SimpleNamespace(
         schema=Schema("y", "regression", [], columns),
-        outputs=lambda arrays: runs.append(1) or arrays["numbers"] @ weights,
+        outputs=lambda arrays, in_bulk: runs.append(1) or arrays["numbers"] @ weights,
     )
     rises = importance(predictor, Rows({"numbers": cells}, cells @ weights))
     assert [name for name, _ in rises[:3]] == ["7", "1234", "1999"] and len(runs) < 200

@@ -8,7 +8,10 @@ import pytest
 import train
 from beam_jobs.common.errors import UserError
 from tests.table_models import tables
-from train.tables.export import export
+from train.tables.export import export, made_up_rows
+from train.tables.learner import Learner
+from train.tables.model import Predictor
+from train.tables.settings import TableSettings
 
 FIRST_DAY = np.datetime64("2023-01-02")
 
@@ -50,8 +53,27 @@ def test_a_dated_table_is_scored_on_later_rows_and_refitted_on_all(tmp_path):
         model.evaluate()
     with pytest.raises(UserError, match="trained on all"):
         model.evaluate(input=str(tmp_path / "rows.csv"))
+    predictor = Predictor.load(folder)
+    arrays = predictor.arrays(made_up_rows(predictor.schema))
+    assert predictor.tree_share  # So XLA runs it in bulk.
+    compiled, plain = (predictor.outputs(arrays, in_bulk) for in_bulk in (True, False))
+    np.testing.assert_allclose(compiled, plain, rtol=1e-5)
     for format in ("saved_model", "litert", "onnx"):  # Each checks itself against the model.
         export(folder, format, str(tmp_path / format))
+
+
+def test_folds_follow_a_time_that_is_made_of_years_and_months(tmp_path):
+    random = np.random.default_rng(0)
+    months = np.arange(24).repeat(20)
+    rows = ({"year": 2023 + at // 12, "month": 1 + at % 12, "y": random.normal()} for at in months)
+    dataset = tables.ingested(tmp_path, rows, "y")
+    learner = Learner(
+        dataset, dataset.schema, ["train"], TableSettings(model="linear").suited_to(dataset)
+    )
+    times, folds = learner.rows.arrays["numbers"] @ [12, 1], learner.folds
+    assert len(folds) == 5
+    for trains, scores in zip(folds.trains.T[:-1], folds.scores.T[:-1], strict=True):
+        assert times[trains].max() + 1 == times[scores].min()
 
 
 def test_cross_validation_holds_out_whole_patients_and_ranks_a_rare_class(tmp_path):

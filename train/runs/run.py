@@ -84,7 +84,9 @@ def _train(
     if settings.loss:
         import_own(settings.loss, "loss")  # Fails before the task does any slow work.
     keras.utils.set_random_seed(settings.seed)
-    with folder.locked() if chief else contextlib.nullcontext(), explaining_failures():
+    with contextlib.ExitStack() as stack, explaining_failures():
+        if chief:
+            stack.enter_context(folder.locked())
         folder.is_done(record)  # Again, as another run may have taken the folder before the lock.
         with strategy.scope():
             training = task.training(dataset, settings)
@@ -96,6 +98,7 @@ def _train(
         )
         if chief:
             record = _begin(folder, record, data_flags)
+            stack.enter_context(task.alongside(training))
         trainer.train(
             training.batches,
             settings.epochs,

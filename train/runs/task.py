@@ -1,6 +1,7 @@
 """What photos and tables each provide. Imports nothing slow."""
 
 import abc
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeAlias
@@ -103,6 +104,10 @@ class Task(abc.ABC, Generic[SchemaType]):
 
     @abc.abstractmethod
     def training(self, dataset: Dataset[SchemaType], settings: Any) -> Training: ...
+
+    def alongside(self, training: Any) -> contextlib.AbstractContextManager[None]:
+        """The chief's own work while the engine trains. `training.finish` is called inside it."""
+        return contextlib.nullcontext()
 
     def refitting(self, training: Any) -> Trainable | None:
         """A last model to train on every split, which `training.finish` then saves."""

@@ -36,7 +36,7 @@ def importance(predictor: Predictor, sample: Rows) -> list[tuple[str, float]]:
         arrays = {name: values.copy() for name, values in rows.arrays.items()}
         for array, place in shuffled:
             arrays[array][:, place] = np.roll(arrays[array][:, place], 1, axis=0)
-        outputs = np.float64(predictor.outputs(arrays))
+        outputs = np.float64(predictor.outputs(arrays, in_bulk=True))
         if outputs.ndim == 1:
             return float(np.sqrt(np.mean((outputs - rows.targets) ** 2)))
         return float(-special.log_softmax(outputs, 1)[np.arange(len(rows)), rows.targets].mean())

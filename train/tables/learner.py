@@ -1,6 +1,7 @@
 """The parts of a table model, for one set of training rows: encoding, networks and trees."""
 
 import dataclasses
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from train.engine import devices
 from train.runs import classifiers
 from train.runs.datasets import Dataset
 from train.runs.imports import import_own
-from train.tables import encoding, ensemble, identity, inputs, networks, trees
+from train.tables import encoding, ensemble, identity, inputs, networks, tree_layers, trees
 from train.tables.codes import Codes, find_codes
 from train.tables.folds import Folds
 from train.tables.model import array_maker
@@ -90,25 +91,25 @@ class Learner:
     def with_shares(self, features: Any, shares: np.ndarray) -> Any:
         return features | {ensemble.SHARES: np.float32(shares)} if len(self.folds) > 1 else features
 
-    def grow_trees(self, validation: Rows | None, rounds: int) -> tuple[trees.Forest, np.ndarray]:
-        """Also gives their outputs for the rows that folds score, then for `validation`."""
-        classes = len(self.schema.class_names)
-        parameters: dict[str, Any] = {"seed": self.settings.seed}
-        if classes > 2:
-            parameters |= {"objective": "multiclass", "num_class": classes}
-        elif self.target:
-            parameters |= {"objective": "poisson" if self.target.skewed else "l2", "metric": "l2"}
-        else:
-            parameters |= {"objective": "binary"}
-        forest, outputs = trees.grow(
-            self._examples(self.rows),
-            self.folds if validation else Folds.single(len(self.rows)),
-            self._examples(validation) if validation else None,
-            parameters,
-            rounds=rounds,
-            category_count=int(encoding.category_sizes(self._codes.schema).sum()),
+    def grow_trees(
+        self, validation: Rows, cancelled: threading.Event | None = None
+    ) -> tuple[trees.Forest, np.ndarray]:
+        """Those of the best recipe, with their outputs for the rows of `settling.held_out`."""
+        parameters = self._tree_objective() | {"seed": self.settings.seed}
+        train, held = self._examples(self.rows), self._examples(validation)
+        grown = (
+            trees.grow(train, self.folds, held, parameters | recipe, self.settings.trees, cancelled)
+            for recipe in trees.recipes(train)
         )
+        forest, outputs = min(grown, key=lambda pair: pair[0].loss)
         return forest, np.array(self._like_networks(np.float32(outputs)))
+
+    def trees_like(self, forest: trees.Forest) -> trees.Forest:
+        """As many, by the same recipe, grown on all of these rows."""
+        train, folds = self._examples(self.rows), Folds.single(len(self.rows))
+        # The objective may differ, as more rows can show a target to be skewed.
+        parameters = forest.booster.params | self._tree_objective()
+        return trees.grow(train, folds, None, parameters, forest.rounds)[0]
 
     def network_layers(self, arrays: encoding.Tensors) -> Any:
         """The mean of the kept folds, in float32 and free of the devices that they trained on."""
@@ -125,11 +126,18 @@ class Learner:
     def tree_layers(self, arrays: encoding.Tensors, forest: trees.Forest) -> Any:
         assert self._unscaled is not None
         unscaled = self._unscaled(self._codes(arrays))
-        outputs = forest.as_layers(unscaled.get("numbers"), unscaled.get("categories"))
+        outputs = tree_layers.as_layers(forest, unscaled.get("numbers"), unscaled.get("categories"))
         return self._like_networks(outputs)
 
     def _features(self, arrays: encoding.Tensors) -> Any:
         return self._scale(self._codes(arrays))
+
+    def _tree_objective(self) -> dict[str, Any]:
+        if self.target:
+            return {"objective": "poisson" if self.target.skewed else "l2", "metric": "l2"}
+        if (classes := len(self.schema.class_names)) == 2:
+            return {"objective": "binary"}
+        return {"objective": "multiclass", "num_class": classes}
 
     def _like_networks(self, outputs: Any) -> Any:
         """The trees' outputs as standard scores, or as a logit for each class."""
@@ -153,7 +161,8 @@ class Learner:
         elif self.target.skewed:
             # In units of the mean, as `Target.link` expects. LightGBM refuses a sum of 0.
             labels = np.maximum(1 - labels / self.target.zero, 1e-9)
-        return trees.Examples(numbers, categories, labels, weights)
+        category_count = int(encoding.category_sizes(self._codes.schema).sum())
+        return trees.Examples(numbers, categories, labels, weights, category_count)
 
     def _folds(self, dataset: Dataset, splits: Sequence[str]) -> Folds:
         rule, rows = self.schema.split, self.rows

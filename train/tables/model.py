@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.tables import dates
 from beam_jobs.tables.schema import Column, Schema
 from train.runs.folder import ModelFolder
@@ -17,8 +18,10 @@ from train.tables.intervals import Intervals
 
 Arrays = Mapping[str, np.ndarray]
 
-# Few enough that an ensemble's activations stay in the CPU's cache.
-ROWS_AT_ONCE = 1024
+# Few enough that an ensemble's activations, or the places in the trees, stay in the CPU's cache.
+ROWS_AT_ONCE, ROWS_WITH_TREES = 1024, 128
+# XLA runs trees several times as fast, which repays compiling them from about this many rows.
+COMPILED_ROWS = 2048
 
 warnings.filterwarnings("ignore", r"When providing `inputs` as a dict.*name=\(column \d+\)")
 
@@ -54,6 +57,7 @@ class Predictor:
         self.core = model.get_layer("core")
         self._to_arrays = array_maker(model.get_layer("look_up"), schema)
         self._core = _traced(self.core)
+        self._compiled_core = _traced(self.core, compiled=True)
 
     @classmethod
     def load(cls, folder: ModelFolder[Schema]) -> "Predictor":
@@ -66,16 +70,26 @@ class Predictor:
     def arrays(self, columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
         return self._to_arrays(columns)
 
-    def outputs(self, arrays: Arrays) -> np.ndarray:
-        return np.concatenate(list(self.output_blocks(arrays)))
+    def outputs(self, arrays: Arrays, in_bulk: bool = False) -> np.ndarray:
+        return np.concatenate(list(self.output_blocks(arrays, in_bulk)))
 
-    def output_blocks(self, arrays: Arrays) -> Iterator[np.ndarray]:
+    def output_blocks(self, arrays: Arrays, in_bulk: bool = False) -> Iterator[np.ndarray]:
+        """`in_bulk` says that many more calls will follow."""
         unit, origin = answer_units(self.schema)
-        for at in range(0, len(next(iter(arrays.values()))), ROWS_AT_ONCE):
-            outputs = self._core({k: v[at : at + ROWS_AT_ONCE] for k, v in arrays.items()}).numpy()
-            yield (
-                outputs if (unit, origin) == (1, 0) else outputs.astype(np.float64) * unit + origin
-            )
+        count = len(next(iter(arrays.values())))
+        size = ROWS_WITH_TREES if self.tree_share else ROWS_AT_ONCE
+        compiled = self.tree_share > 0 and (in_bulk or count >= COMPILED_ROWS)
+        core = (self._compiled_core if compiled else self._core).get_concrete_function()
+
+        def run(start: int) -> np.ndarray:
+            # XLA would compile again for another shape, so a short block repeats its last row.
+            rows = np.arange(start, start + size).clip(max=count - 1)
+            rows = rows if compiled else rows[: count - start]
+            outputs = core({name: tf.constant(values[rows]) for name, values in arrays.items()})
+            own = outputs.numpy()[: count - start]
+            return own if (unit, origin) == (1, 0) else own.astype(np.float64) * unit + origin
+
+        return ordered_map(run, range(0, count, size), cores(), lasting=True)
 
 
 def array_maker(look_up: keras.Model, schema: Schema) -> Callable[[Mapping[str, Any]], Any]:
@@ -94,7 +108,7 @@ def array_maker(look_up: keras.Model, schema: Schema) -> Callable[[Mapping[str, 
     return to_arrays
 
 
-def _traced(model: keras.Model) -> Any:
+def _traced(model: keras.Model, compiled: bool = False) -> Any:
     inputs = model.input if isinstance(model.input, dict) else model.inputs
     specs = keras.tree.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)
-    return tf.function(lambda inputs: model(inputs), [specs], autograph=False)
+    return tf.function(lambda inputs: model(inputs), [specs], autograph=False, jit_compile=compiled)

@@ -13,22 +13,29 @@ from train.runs.settings import Settings, within
 
 # A small table needs more epochs to take enough steps, and a large one needs few.
 WANTED_EXAMPLES = 300_000
-EPOCH_RANGE = (2, 40)
+MAX_EPOCHS = 40
+# Generous, since validation on later rows or on a few groups can peak early by luck.
+PATIENCE = 12
 LEARNING_RATES = {"tabm": 6e-3, "mlp": 4e-3, "linear": 3e-2}
 # The first layer's cost grows with this, so a wide table gets narrower embeddings.
 EMBEDDED_WIDTH = 384
 # Under this many training rows, a tenth of the table is too little to score on.
 SMALL_TABLE = 2500
+# From this many, little noise is left for more members or a second epoch to average out.
+LARGE_TABLE = 1_000_000
 # Each class needs a tree in each round, and prediction runs them all.
-MAX_ROUNDS, MAX_TREES, MIN_ROUNDS = 800, 3000, 100
+MAX_ROUNDS, MAX_TREES, MIN_ROUNDS = 600, 3000, 100
 
 
 @dataclasses.dataclass(frozen=True)
 class TableSettings(Settings):
     weight_decay: float = setting(None)
     average_decay: float = setting(0.99)
+    patience: int = setting(None)
     model: str = setting(
-        "tabm", "TabM is an ensemble of MLPs that share weights.", choices=("tabm", "mlp", "linear")
+        "tabm",
+        "tabm blends boosted trees with an ensemble of MLPs.",
+        choices=("tabm", "mlp", "linear"),
     )
     hidden: str = setting("128,128,128", "TabM and MLP: the widths of the hidden layers.")
     members: int = setting(None, "TabM: the size of the ensemble, in each fold.", low=1)
@@ -55,7 +62,8 @@ class TableSettings(Settings):
         of_mlp = {"hidden", "embedding_size", "dropout"}
         by_model = {"linear": set(), "mlp": of_mlp, "tabm": of_mlp | {"members", "bins"}}
         used = set() if self.model_builder else by_model[self.model] | {"model"}
-        return super().unused() | ((by_model["tabm"] | {"model"}) - used)
+        idle = set() if self.patience else {"patience"}
+        return super().unused() | idle | ((by_model["tabm"] | {"model"}) - used)
 
     def suited_to(self, dataset: Dataset[Schema]) -> Self:
         schema, rows = dataset.schema, dataset.count("train")
@@ -76,11 +84,13 @@ class TableSettings(Settings):
             is_ours and rows < SMALL_TABLE if self.cross_validate is None else self.cross_validate
         )
         rounds = min(MAX_ROUNDS, MAX_TREES // max(1, len(schema.class_names)))
+        is_large = rows >= LARGE_TABLE
         suited = {
             "cross_validate": folded,
-            "members": 4 if folded else 16,
+            "members": 2 if is_large else 4,
             "trees": rounds if self.is_default_model and rounds >= MIN_ROUNDS else 0,
-            "epochs": within(WANTED_EXAMPLES / rows, *EPOCH_RANGE),
+            "epochs": within(WANTED_EXAMPLES / rows, 1 if is_large else 2, MAX_EPOCHS),
+            "patience": None if self.epochs else PATIENCE,  # Given epochs are all trained.
             "batch_size": 2 ** within(math.log2(rows) / 2, 4, 9),
             "learning_rate": LEARNING_RATES[self.model],
             "weight_decay": 0.0 if self.model == "linear" else 0.1,

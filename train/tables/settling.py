@@ -1,6 +1,7 @@
 """What held-out rows decide once the networks are trained: the blend, and how sure the model is."""
 
 import dataclasses
+from concurrent.futures import Future
 from typing import Any
 
 import keras
@@ -41,13 +42,15 @@ def held_out(learner: Learner, validation: Rows) -> tuple[Rows, Any, Any]:
     return rows, learner.with_shares(features, shares), labels
 
 
-def settle(learner: Learner, validation: Rows) -> tuple[Settled, np.ndarray]:
+def settle(
+    learner: Learner, validation: Rows, growing: Future[tuple[trees.Forest, np.ndarray]] | None
+) -> tuple[Settled, np.ndarray]:
     """Also gives the `held_out` rows' outputs as the whole model would: logits, or the target."""
     rows, features, labels = held_out(learner, validation)
     labels, target = np.array(labels), learner.target
     outputs, blended = _network_outputs(learner, features, len(rows)), None
-    if rounds := learner.settings.trees:
-        forest, of_trees = learner.grow_trees(validation, rounds)
+    if growing:
+        forest, of_trees = growing.result()
         blend = (Blend.for_numbers if target else Blend.for_classes)(outputs, of_trees, labels)
         if forest.has_splits and blend.tree_share >= MIN_SHARE:
             outputs, blended = np.array(blend(outputs, of_trees)), (forest, blend)

@@ -1,5 +1,6 @@
 """The table task."""
 
+import contextlib
 import os
 import re
 import zlib
@@ -54,6 +55,9 @@ class TableTask(Task[Schema]):
         from train.tables.training import TableTraining
 
         return TableTraining(dataset, settings)
+
+    def alongside(self, training: "TableTraining") -> contextlib.AbstractContextManager[None]:
+        return training.growing_trees()
 
     def refitting(self, training: "TableTraining") -> Trainable | None:
         return training.refitting()

@@ -1,6 +1,10 @@
 """One run on a table: what the engine trains, and the model that is saved afterwards."""
 
+import contextlib
 import dataclasses
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import tensorflow as tf
@@ -13,8 +17,11 @@ from train.runs.folder import ModelFolder
 from train.runs.task import Scored
 from train.tables import evaluation, inputs, refit, settling, trees
 from train.tables.learner import Learner
-from train.tables.model import Predictor
+from train.tables.model import ROWS_AT_ONCE, Predictor
 from train.tables.settings import TableSettings
+
+# Enough validation rows to stop the trees, and to fit the blend, the calibration and the interval.
+SETTLING_ROWS = 50_000
 
 
 class TableTraining(Learner):
@@ -24,14 +31,29 @@ class TableTraining(Learner):
         super().__init__(dataset, dataset.schema, ["train"], settings)
         self._dataset = dataset
         self._refitted: Learner | None = None
+        self._growing: Future[tuple[trees.Forest, np.ndarray]] | None = None
         self._validation_rows = inputs.sample(dataset, self.schema, ["validation"], self.to_arrays)
         if inputs.fits_in_memory(dataset, self.schema, ["validation"]):
             _, features, labels = settling.held_out(self, self._validation_rows)
             whole = tf.data.Dataset.from_tensors((features, labels))
-            self.validation = whole.rebatch(inputs.block_rows(self.schema))
+            self.validation = whole.rebatch(min(ROWS_AT_ONCE, inputs.block_rows(self.schema)))
         else:
             blocks = inputs.read_split(dataset, self.schema, "validation")
             self.validation = blocks.map(untraced(self.prepared_columns))
+        if len(self.folds) == 1:  # Cross-validation scores every row.
+            self._validation_rows = self._validation_rows[:SETTLING_ROWS]
+
+    @contextlib.contextmanager
+    def growing_trees(self) -> Iterator[None]:
+        """On a thread of their own, as the networks' small steps leave cores idle."""
+        cancelled = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            if self.settings.trees:
+                self._growing = pool.submit(self.grow_trees, self._validation_rows, cancelled)
+            try:
+                yield
+            finally:
+                cancelled.set()
 
     def refitting(self) -> Learner | None:
         if self.settings.refit:
@@ -40,7 +62,7 @@ class TableTraining(Learner):
         return self._refitted
 
     def finish(self, folder: ModelFolder[Schema]) -> Scored:
-        settled, held_out = settling.settle(self, self._validation_rows)
+        settled, held_out = settling.settle(self, self._validation_rows, self._growing)
         model, findings = settling.whole_model(self, settled), settled.findings()
         predictor = Predictor(model, self.schema, findings)
         scored = evaluation.score_splits(
@@ -54,8 +76,7 @@ class TableTraining(Learner):
         if last := self._refitted:
             if settled.blended:
                 forest, blend = settled.blended
-                grown, _ = last.grow_trees(None, forest.rounds)
-                settled = dataclasses.replace(settled, blended=(grown, blend))
+                settled = dataclasses.replace(settled, blended=(last.trees_like(forest), blend))
             model, findings["refitted"] = settling.whole_model(last, settled), True
             scored = dataclasses.replace(scored, schema=last.schema)
         folder.save_model(model)

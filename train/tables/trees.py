@@ -1,27 +1,27 @@
-"""Boosted trees. LightGBM grows them, and Keras's own layers hold and run them.
+"""Boosted trees, which LightGBM grows.
 
 They catch what a network smooths over: steps, spikes and rules that hold for a few rows.
 """
 
 import dataclasses
+import threading
+from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
-from keras import ops
 
 from beam_jobs.common.errors import UserError
+from beam_jobs.common.threads import cores
 from train.tables.folds import Folds
 
 if TYPE_CHECKING:
     import lightgbm
 
-MAX_DEPTH = 8
 PARAMETERS = {
-    "learning_rate": 0.05,
+    "learning_rate": 0.1,
     "num_leaves": 96,
     "max_bin": 511,
-    "max_depth": MAX_DEPTH,
+    "max_depth": 8,
     "min_data_in_leaf": 8,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
@@ -32,7 +32,12 @@ PARAMETERS = {
     "force_col_wise": True,
     "verbose": -1,
 }
-PATIENCE = 50
+# The plain recipe suits a target with little noise. The others resist noise, in two ways.
+RECIPES: list[dict[str, Any]] = [{}, {"max_depth": 6, "lambda_l2": 20}, {"extra_trees": True}]
+# With more cells, noise averages out, so only the first recipe is worth its time.
+COMPARED_CELLS = 2_000_000
+# Growing stops once this many rounds have lowered the held-out loss by less than this share.
+PATIENCE, MIN_GAIN = 30, 1e-3
 # Each tree sees half the inputs, so that the trees differ, but never fewer than this.
 FEWEST_INPUTS = 4
 # On fewer cells, threads spend longer waiting for each other than they save.
@@ -44,7 +49,6 @@ COMMON_ROWS = 100
 MAX_EFFECTS = 8
 # Effects are whole numbers of this many to a deviation, since quantizing leaves integers exact.
 EFFECT_STEPS = 1000
-_LARGEST = 1e38
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,9 +57,16 @@ class Examples:
     categories: np.ndarray  # [rows, columns] indices into one table for all the columns.
     targets: np.ndarray
     weights: np.ndarray
+    category_count: int  # The size of that table.
+
+    @property
+    def cells(self) -> int:
+        return self.numbers.size + self.categories.size
 
     def __getitem__(self, chosen: np.ndarray) -> "Examples":
-        return Examples(*(values[chosen] for values in vars(self).values()))
+        arrays = self.numbers, self.categories, self.targets, self.weights
+        numbers, categories, targets, weights = (values[chosen] for values in arrays)
+        return Examples(numbers, categories, targets, weights, self.category_count)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +74,7 @@ class Forest:
     booster: "lightgbm.Booster"
     rounds: int
     effects: np.ndarray  # [categories, effects]
+    loss: float = np.nan  # On held-out rows.
 
     @property
     def has_splits(self) -> bool:
@@ -75,36 +87,6 @@ class Forest:
         outputs = self.booster.predict(inputs, 0, self.rounds, raw_score=True, num_threads=threads)
         return np.reshape(outputs, (len(inputs), -1))
 
-    def as_layers(self, numbers: Any | None, categories: Any | None) -> Any:
-        """The same, from Keras tensors. All trees descend together, a level at a time."""
-        parts = [] if numbers is None else [numbers]
-        if categories is not None:
-            effects = keras.layers.Flatten(dtype="int64")(_table(self.effects)(categories))
-            parts.append(ops.cast(effects, "float32"))
-        inputs = ops.concatenate(parts, axis=1)
-        nodes = _Nodes.of(self.booster.model_to_string(self.rounds))
-        tests, test_of = np.unique(nodes.tests, axis=0, return_inverse=True)
-        columns, signs, limits = tests.T
-        values = ops.multiply(ops.take(inputs, np.int32(columns), axis=1), np.float32(signs))
-        passed = ops.cast(ops.greater(values, np.float32(limits)), "int32")
-
-        first_child, test = _table(nodes.first_child[:, None]), _table(test_of.reshape(-1, 1))
-        at_roots = ops.take(passed, np.int32(test_of.ravel()[nodes.roots]), axis=1)
-        # Keras would turn an addition into BiasAdd, which LiteRT lacks for integers.
-        node = ops.subtract(at_roots, -np.int32(nodes.first_child[nodes.roots]))
-        for _ in range(nodes.depth - 1):
-            step = ops.take_along_axis(passed, ops.squeeze(test(node), 2), axis=1)
-            node = ops.cast(ops.squeeze(first_child(node), 2), "int32") + step
-        # As whole numbers, which a quantized export leaves exact.
-        unit = float(np.abs(nodes.values).max() or 1) / 2**23
-        leaves = _table(np.round(nodes.values[:, None] / unit))(node)
-        by_output = ops.reshape(leaves, (-1, *self._shape(nodes)))
-        return ops.sum(ops.cast(by_output, "float32"), axis=1) * unit
-
-    def _shape(self, nodes: "_Nodes") -> tuple[int, int]:
-        outputs = self.booster.num_model_per_iteration()
-        return len(nodes.roots) // outputs, outputs
-
 
 def check_installed() -> None:
     try:
@@ -116,14 +98,17 @@ def check_installed() -> None:
         ) from error
 
 
+def recipes(train: Examples) -> list[dict[str, Any]]:
+    return RECIPES if train.cells <= COMPARED_CELLS else RECIPES[:1]
+
+
 def grow(
     train: Examples,
     folds: Folds,
     validation: Examples | None,
     parameters: dict[str, Any],
-    *,
     rounds: int,
-    category_count: int,
+    cancelled: threading.Event | None = None,
 ) -> tuple[Forest, np.ndarray]:
     """The forest of all of `train`, and outputs for the rows that folds score, then for validation.
 
@@ -131,8 +116,9 @@ def grow(
     """
     import lightgbm
 
-    cells = train.numbers.size + train.categories.size
-    parameters = PARAMETERS | parameters | {"num_threads": 1 if cells < THREADED_CELLS else 0}
+    # The networks train at the same time, and OpenMP's threads stall unless each has a core.
+    threads = 1 if train.cells < THREADED_CELLS else max(1, cores() // 2)
+    parameters = PARAMETERS | parameters | {"num_threads": threads}
     pairs = [
         (train[trains], train[scores])
         for trains, scores in zip(folds.trains.T, folds.scores.T, strict=True)
@@ -140,28 +126,31 @@ def grow(
     ]
     forests, held = [], []
     for own, other in [*pairs, (train, validation)]:
-        effects, crossed = _effects(own, category_count, parameters)
+        effects, crossed = _effects(own, parameters)
         inputs = _inputs(own, crossed)
         parameters["feature_fraction"] = np.clip(FEWEST_INPUTS / inputs.shape[1], 0.5, 1).item()
         data = lightgbm.Dataset(inputs, own.targets, weight=own.weights, params=parameters)
         forests.append(Forest(lightgbm.Booster(parameters, data), rounds, effects))
         if other is not None:
             inputs = _inputs(other, effects[other.categories])
-            scored = data.create_valid(inputs, other.targets, other.weights)
+            scored = data.create_valid(inputs, other.targets, other.weights, params=parameters)
             forests[-1].booster.add_valid(scored, "held out")
             held.append(other)
 
     losses: list[float] = []
-    for done in range(rounds):
+    for _ in range(rounds):
+        if cancelled and cancelled.is_set():
+            raise CancelledError
         for forest in forests:
             forest.booster.update()
         pooled = zip(forests, held, strict=False)
         losses.append(sum(f.booster.eval_valid()[0][2] * len(h.targets) for f, h in pooled))
-        if held and done - np.argmin(losses) >= PATIENCE:
+        if held and min(losses) >= (1 - MIN_GAIN) * min(losses[:-PATIENCE], default=np.inf):
             break
     if not held:
-        return forests[-1], forests[-1](train[np.arange(1)])[:0]
-    forests = [dataclasses.replace(f, rounds=int(np.argmin(losses)) + 1) for f in forests]
+        return forests[-1], np.zeros(0)
+    best = int(np.argmin(losses))
+    forests = [dataclasses.replace(f, rounds=best + 1, loss=losses[best]) for f in forests]
     outputs = np.concatenate([forest(own) for forest, own in zip(forests, held, strict=True)])
     by_fold = np.argsort(folds.scores[folds.scored].argmax(1), stable=True)
     outputs[by_fold] = outputs[: len(by_fold)].copy()
@@ -173,14 +162,12 @@ def _inputs(examples: Examples, effects: np.ndarray) -> np.ndarray:
     return np.concatenate([examples.numbers, flat], axis=1, dtype=np.float32)
 
 
-def _effects(
-    examples: Examples, category_count: int, parameters: dict[str, Any]
-) -> tuple[np.ndarray, np.ndarray]:
+def _effects(examples: Examples, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """Each category's effects, and those that each of these rows may be trained with.
 
     The first effect is the category's own index, by which a tree can single it out.
     """
-    targets = examples.targets[:, None]
+    targets, category_count = examples.targets[:, None], examples.category_count
     if "num_class" in parameters:
         targets = targets == np.argsort(-np.bincount(examples.targets), stable=True)[:MAX_EFFECTS]
     scores = (targets - targets.mean(0)) / np.maximum(targets.std(0), 1e-30) * EFFECT_STEPS
@@ -197,76 +184,6 @@ def _effects(
     is_rare = np.bincount(examples.categories.ravel(), minlength=category_count) < COMMON_ROWS
     for number in range(5):
         own = is_rare[examples.categories] & (part == number)[:, None]
-        crossed[own] = means(part != number)[examples.categories[own]]
+        if own.any():
+            crossed[own] = means(part != number)[examples.categories[own]]
     return effects, crossed
-
-
-def _table(whole_numbers: np.ndarray) -> keras.Layer:
-    # Not int32, whose variables TensorFlow keeps off the GPU.
-    table = keras.layers.Embedding(
-        *whole_numbers.shape, embeddings_initializer="zeros", dtype="int64", trainable=False
-    )
-    table.build()
-    table.set_weights([whole_numbers.astype(np.int64)])
-    return table
-
-
-@dataclasses.dataclass(frozen=True)
-class _Nodes:
-    """Every tree in flat arrays. A row goes to `first_child`, or the next if it passes the test.
-
-    A test (column, sign, limit) is `sign * value > limit`, which a missing value fails.
-    A leaf is its own first child, and nothing passes its test.
-    """
-
-    roots: np.ndarray
-    first_child: np.ndarray
-    tests: np.ndarray
-    values: np.ndarray
-    depth: int
-
-    @classmethod
-    def of(cls, model: str) -> "_Nodes":
-        """From LightGBM's text format."""
-        blocks = model.partition("end of trees")[0].split("\nTree=")[1:]
-        trees = [_tree(dict(line.split("=") for line in b.split("\n")[1:] if line)) for b in blocks]
-        sizes = np.array([len(children) for children, _, _ in trees])
-        roots = np.cumsum(sizes) - sizes
-        children, tests, values = map(np.concatenate, zip(*trees, strict=True))
-        children += roots.repeat(sizes)
-        depth, level = 0, roots
-        while len(level := children[level[children[level] != level]]):
-            depth, level = depth + 1, np.concatenate([level, level + 1])
-        return cls(roots, children, tests, values, depth)
-
-
-def _tree(fields: dict[str, str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The root is node 0, and the children of LightGBM's split i are nodes 2i + 1 and 2i + 2."""
-
-    def field(name: str, dtype: type = int) -> np.ndarray:
-        return np.array(fields[name].split(), dtype)
-
-    leaf_values, left, right = field("leaf_value", float), field("left_child"), field("right_child")
-    if not len(left):
-        return np.array([0]), np.array([[0, 0.0, 0.0]]), leaf_values
-    # LightGBM numbers leaves from -1 down, so they index these arrays from the end.
-    counts = np.concatenate([field("internal_count"), field("leaf_count")[::-1]])
-    kinds = field("decision_type")
-    # Where training had no missing value, one goes the way that most rows went.
-    missing_left = np.where(kinds >> 2, kinds & 2 > 0, counts[left] >= counts[right])
-
-    exact = field("threshold", float).clip(-_LARGEST, _LARGEST)
-    limit = exact.astype(np.float32)
-    limit = np.where(limit > exact, np.nextafter(limit, -np.inf), limit)
-    signs = np.where(missing_left, 1, -1)
-    limits = np.where(missing_left, limit, -np.nextafter(limit, np.inf))
-    splits = np.column_stack([field("split_feature"), signs, limits])
-
-    pairs = np.where(missing_left, [left, right], [right, left])
-    own = np.concatenate([[0], pairs.T.ravel()])
-    is_leaf = own < 0
-    return (
-        np.where(is_leaf, np.arange(len(own)), 2 * own + 1),
-        np.where(is_leaf[:, None], 0.0, splits[np.maximum(own, 0)]),
-        np.where(is_leaf, leaf_values[np.maximum(~own, 0)], 0.0),
-    )
