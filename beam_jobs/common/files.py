@@ -6,6 +6,7 @@ Only a URL imports Beam, so that training, prediction and an unchanged rerun sta
 import contextlib
 import fnmatch
 import glob
+import io
 import itertools
 import os
 import re
@@ -100,7 +101,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def read_bytes(path: PathLike) -> bytes:
-    with open_file(path) as file:
+    # Unbuffered, since each further system call is another wait for the GIL.
+    with open_file(path) if is_remote(path) else io.FileIO(path) as file:
         return file.read()
 
 

@@ -27,7 +27,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_DEPTHS = (8, 10, 12, 14, 16)
+DEPTHS = (8, 10, 12, 14, 16)
 _HUGE_PIXELS = 30_000_000
 _one_huge_at_a_time = threading.Lock()  # So that memory does not grow with the number of cores.
 
@@ -148,7 +148,7 @@ def _other_byte_order(arguments: Any) -> Any:
 def _bits_for(values: np.ndarray) -> int:
     """Sensors put 10 to 14 bits in a 16-bit file, and the file seldom says so."""
     peak = int(values.max())
-    return next(bits for bits in _DEPTHS if peak < 1 << bits)
+    return next(bits for bits in DEPTHS if peak < 1 << bits)
 
 
 def _eight_bit(photo: Image.Image, values: np.ndarray | None, bits: int) -> Image.Image:
@@ -157,7 +157,7 @@ def _eight_bit(photo: Image.Image, values: np.ndarray | None, bits: int) -> Imag
     else:  # 32-bit files state no range, so take the smallest usual one that holds them.
         values = np.nan_to_num(np.asarray(photo, np.float32), posinf=0, neginf=0).clip(0)
         peak = float(values.max())
-        limits = (1, *((1 << depth) - 1 for depth in _DEPTHS))
+        limits = (1, *((1 << depth) - 1 for depth in DEPTHS))
         full = next((limit for limit in limits if peak <= limit), peak)
         pixels = np.rint(values * (255 / full)).astype(np.uint8)
     if "transparency" in photo.info:

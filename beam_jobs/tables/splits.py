@@ -47,7 +47,8 @@ class Splitter:
 
     def own_splits(self, values: Mapping[str, pa.Array], files: np.ndarray) -> np.ndarray:
         """The user's split of each row. It is UNKNOWN where the column's cell names none."""
-        numbers, places = np.unique(files, return_inverse=True)
+        encoded = pa.array(files).dictionary_encode()  # NumPy would sort them.
+        numbers, places = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
         splits = np.array([SPLITS.index(self.files[n]) for n in numbers], np.int8)[places]
         if not self.named_by:
             return splits

@@ -185,6 +185,17 @@ def test_flags_name_unclear_columns(tmp_path):
         found_in(source, label_column="dxx")
 
 
+def test_blank_and_odd_cells_leave_one_hot_columns_what_they_are(tmp_path):
+    lines = ["id,ash,oak", "0,1,#N/A", *(f"{n},{['1,', ',1'][n % 2]}" for n in range(1, 12))]
+    source = folder(tmp_path, [f"{n}.jpg" for n in range(12)], {"l.csv": lines})
+    assert found_in(source) == {f"{n}.jpg": (["ash", "oak"][n % 2], None) for n in range(12)}
+
+
+def test_empty_rows_of_a_headerless_list_are_no_damage(tmp_path):
+    source = folder(tmp_path, ["1.jpg", "2.jpg"], {"l.csv": ["1.jpg,a", ",", "2.jpg,b"]})
+    assert not find_photos(source).unusable
+
+
 def test_a_list_in_another_encoding(tmp_path):
     write(tmp_path, {"1.jpg": b"1.jpg", "l.csv": "path,label\n1.jpg,é\n".encode("cp1252")})
     with pytest.raises(UserError, match="--encoding"):

@@ -87,9 +87,16 @@ def test_the_graph_prepares_files_as_ingest_does():
     prepare = tf.function(graph_decode.prepare)
     grey = io.BytesIO()
     scenes.scene(2).convert("L").save(grey, "JPEG")
+    deep = io.BytesIO()
+    Image.fromarray(np.asarray(scenes.scene(2).convert("L"), "u2") * 16).save(deep, "PNG")
     files = [exif(orientation, "<>"[orientation % 2]) for orientation in range(1, 9)]
     files += [exif(6, "<", "WEBP"), exif(8, ">", "PNG"), png("RGB", "WEBP"), png("RGBA", "WEBP")]
-    for content in [*files, *map(png, ("RGB", "RGBA", "LA", "P")), grey.getvalue()]:
+    for content in [
+        *files,
+        *map(png, ("RGB", "RGBA", "LA", "P")),
+        grey.getvalue(),
+        deep.getvalue(),
+    ]:
         wanted = inputs.fit(inputs.decode(stored_jpeg(content, 256)), 140)
         gap = np.abs(np.float32(prepare(tf.constant(content), 256, 140)) - np.float32(wanted))
         assert gap.mean() < 2

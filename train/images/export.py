@@ -49,7 +49,9 @@ def export(folder: ModelFolder[PhotoSchema], format: str, output: str) -> None:
         return outputs | best | known
 
     def from_files(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        prepare = functools.partial(graph_decode.prepare, max_side=max_side, size=size)
+        prepare = functools.partial(
+            graph_decode.prepare, max_side=max_side, size=size, bits=record.schema.bits
+        )
         shape = tf.TensorSpec((size, size, 3), tf.uint8)
         return named(from_pixels(tf.map_fn(prepare, images, fn_output_signature=shape)))
 

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from beam_jobs.images.decode import QUALITY
+from beam_jobs.images.decode import DEPTHS, QUALITY
 from train.images import inputs
 
 _EXIF_SEARCH_BYTES = 8192
@@ -10,12 +10,12 @@ _EXIF_SEARCH_BYTES = 8192
 _ENTRIES = [[1, 18, 0, 3, 0, 0, 0, 1], [18, 1, 3, 0, 1, 0, 0, 0]]
 
 
-def prepare(encoded: tf.Tensor, max_side: int, size: int) -> tf.Tensor:
+def prepare(encoded: tf.Tensor, max_side: int, size: int, bits: int = 8) -> tf.Tensor:
     """A JPEG, PNG or WebP file's bytes to the model's pixels."""
     photo = tf.cond(
         tf.io.is_jpeg(encoded),
         lambda: tf.cast(inputs.decode(encoded), tf.float32),
-        lambda: _on_white(tf.cast(_with_alpha(encoded), tf.float32)),
+        lambda: _on_white(tf.cast(_with_alpha(encoded, bits), tf.float32)),
     )
     photo = _upright(photo, _orientation(encoded))
     sides = tf.cast(tf.shape(photo)[:2], tf.float32)
@@ -30,13 +30,28 @@ def _is_webp(encoded: tf.Tensor) -> tf.Tensor:
     return tf.strings.substr(encoded, 0, 4) == b"RIFF"
 
 
-def _with_alpha(encoded: tf.Tensor) -> tf.Tensor:
+def _with_alpha(encoded: tf.Tensor, bits: int) -> tf.Tensor:
     def webp() -> tf.Tensor:
         # This decoder cannot add an alpha channel itself.
         photo = tf.io.decode_webp(encoded)[0]
         return tf.pad(photo, [(0, 0), (0, 0), (0, 4 - tf.shape(photo)[2])], constant_values=255)
 
-    return tf.cond(_is_webp(encoded), webp, lambda: tf.io.decode_png(encoded, channels=4))
+    def png() -> tf.Tensor:
+        kind = tf.strings.substr(encoded, 24, 2)  # The bit depth and the colour type.
+        is_deep = tf.reduce_any(kind == [b"\x10\x00", b"\x10\x02"])
+        return tf.cond(
+            is_deep, lambda: _scaled(encoded, bits), lambda: tf.io.decode_png(encoded, 4)
+        )
+
+    return tf.cond(_is_webp(encoded), webp, png)
+
+
+def _scaled(png: tf.Tensor, bits: int) -> tf.Tensor:
+    """A 16-bit grey or RGB file, which uses `bits` of them, or more if its values need more."""
+    values = tf.cast(tf.io.decode_png(png, 4, tf.uint16), tf.int32)
+    ranges = tf.constant([1 << depth for depth in DEPTHS if depth >= bits])
+    full = tf.reduce_min(ranges[ranges > tf.reduce_max(values[..., :3])])
+    return tf.cast(values * 256 // tf.stack([full, full, full, 1 << 16]), tf.uint8)
 
 
 def _on_white(photo: tf.Tensor) -> tf.Tensor:

@@ -173,7 +173,7 @@ def _with_labels(columns: Columns, values: Mapping[str, list[str]], headerless: 
     """Finds the labels where no column is named so."""
     if headerless:
         return dataclasses.replace(columns, labels=tuple(values)[:1])
-    marks = [name for name, own in values.items() if all(c.lower() in _YES + _NO for c in own)]
+    marks = [name for name, own in values.items() if _holds_marks(own)]
     rows = zip(*(values[name] for name in marks), strict=True)
     single = [sum(cell.lower() in _YES for cell in row) == 1 for row in rows]
     if len(marks) > 1 and (2 * sum(single) > len(single) or len(marks) == len(values)):
@@ -186,6 +186,13 @@ def _with_labels(columns: Columns, values: Mapping[str, list[str]], headerless: 
     if len(choices) == 1:
         return dataclasses.replace(columns, labels=tuple(choices))
     return dataclasses.replace(columns, choices=tuple(choices))
+
+
+def _holds_marks(cells: Sequence[str]) -> bool:
+    """Ones, and zeros or blanks. A few odd cells do not overrule the column."""
+    filled = [cell.lower() for cell in cells if cell]
+    odd = sum(cell not in _YES + _NO for cell in filled)
+    return odd <= max(1, len(filled) / 100) and len(filled) > 4 * odd
 
 
 def _group_column(columns: Columns, others: Sequence[str], sample: Sequence[Cells]) -> str:

@@ -25,7 +25,8 @@ def read_list(path: str, encoding: str) -> Iterator[tuple[int, Cells]]:
     if path.lower().endswith(".xml"):
         return _tagged_images(path)
     if re.search(r"\.([ct]sv|txt)$", path, re.IGNORECASE) and not _has_header(path, encoding):
-        return ((line, _cells(text)) for line, text in read_lines(path, encoding))
+        lines = read_lines(path, encoding)
+        return ((line, _cells(text)) for line, text in lines if text.strip(",;\t "))
     return _table_rows(path, encoding)
 
 

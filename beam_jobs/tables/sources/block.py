@@ -104,7 +104,7 @@ def rows_per_chunk(rows: int, width: int) -> int:
 
 def is_blank(column: pa.Array) -> np.ndarray:
     if pa.types.is_string(column.type):
-        return pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() == 0
+        return pc.utf8_is_space(column).to_numpy(False) | (pc.binary_length(column).to_numpy() == 0)
     return column.is_null().to_numpy(zero_copy_only=False)
 
 
