@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 from absl import flags
 
 from beam_jobs.common import command
@@ -30,6 +29,8 @@ _BATCH = 100
 
 
 def made_up(batch: int, kind: str, classes: int) -> Iterator[Any]:
+    import numpy as np  # Only once `run_job` has kept OpenBLAS to one thread.
+
     from beam_jobs.images.copies.sketch import SIDE, SKETCH
     from beam_jobs.images.shrink import LARGEST_PART, Shrunk, Sketched
 

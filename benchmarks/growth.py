@@ -21,12 +21,13 @@ from tests.buckets.emulator import Bucket
 _PHOTOS = flags.DEFINE_integer("photos", 300, "The smaller number of photos.")
 _ROWS = flags.DEFINE_integer("rows", 1_000_000, "The smaller number of rows.")
 
-# Runs a job, and prints how often it opened a file below a folder, and its own peak memory.
+# Runs a job, and prints how often it opened a file below a folder, and its own peak memory. That
+# needs Linux: getrusage would start from the peak of this process, which holds the bucket.
 _COUNTING = """
-import atexit, json, resource, runpy, sys
+import atexit, json, re, runpy, sys
 folder, opens = sys.argv.pop(1), []
 sys.addaudithook(lambda event, at: event == "open" and folder in str(at[0]) and opens.append(0))
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1000
 atexit.register(lambda: print(json.dumps({"opens": len(opens), "megabytes": peak()})))
 del sys.argv[0]
 runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
