@@ -6,6 +6,7 @@ import pytest
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The tests run on logical CPU devices, so that they hold on a machine with any number of GPUs.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For the manual's examples, which import it themselves.
 
 pytest_plugins = ["tests.models"]
 
@@ -16,6 +17,11 @@ def pytest_collection_finish(session):
         from train.engine import create_strategy
 
         create_strategy(4)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["YOGA_POSE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture

@@ -33,8 +33,7 @@ def wait_for_a_checkpoint(model_dir, process):
 
 
 def weights(model_dir):
-    model = ModelFolder(str(model_dir)).load_model()
-    return np.concatenate([value.ravel() for value in model.get_weights()])
+    return tiny.weights(ModelFolder(str(model_dir)))
 
 
 def test_the_demo_then_the_readme_commands_are_quiet_and_need_no_network(home, tmp_path):

@@ -18,7 +18,6 @@ from beam_jobs.tables.sources.discover import list_input
 from train.model import Model
 from train.runs import datasets, ingest, options
 from train.runs.folder import ModelFolder
-from train.runs.imports import import_tensorflow
 from train.runs.run import run
 from train.runs.settings import RunOptions, Settings
 from train.runs.task import Task
@@ -114,7 +113,7 @@ def _ingested(
         )
     try:
         name = ingest.ingest(
-            request, (lambda: None) if present and present.finished else import_tensorflow
+            request, (lambda: None) if present and present.finished else task.import_training
         )
     except OtherRecords:
         raise folder.holds_another_run(

@@ -29,7 +29,7 @@ def xla_kernels():
 def check(dataset, settings, replicas):
     settings = settings.spread_over(replicas, dataset)
     with create_strategy(replicas).scope():
-        training = TASKS[dataset.kind].training(dataset, settings)
+        training = TASKS[dataset.kind].training(dataset, settings, RunOptions())
         trainer = _trainer(training, settings, RunOptions())
     batches = training.batches(Part())
     step = graphs.traced_step(trainer, batches, settings.batch_size, training.steps_per_call)

@@ -1,11 +1,14 @@
+import dataclasses
 import shutil
 
 import numpy as np
 import pytest
 
+import train
 from beam_jobs.common.errors import UserError
 from tests.photo_models import tiny
 from tests.photo_models.tiny import predict
+from train.images import streaming
 from train.images.evaluation import score_input
 from train.runs.folder import ModelFolder
 
@@ -61,3 +64,20 @@ def test_new_labelled_photos_score_as_the_same_photos_in_a_split(home, trained, 
     scores = score_input(trained, str(tmp_path)).scores["input"]
     assert (scores["count"], scores["unknown_class_left_out"]) == (expected["count"] - 2, 2)
     assert "Did you mean 'tree'" in scores["notes"][0]
+
+
+def test_without_bfloat16_sure_answers_come_from_int8_and_all_hold(
+    home, trained, tmp_path, monkeypatch
+):
+    exact = train.load(trained.path).predict(home / "drawings")
+    folder = ModelFolder(str(shutil.copytree(trained.path, tmp_path / "m")))
+    record = folder.trained()
+    folder.write_record(
+        dataclasses.replace(record, settings=record.settings | {"precision": "auto"})
+    )
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    monkeypatch.setattr(streaming, "_SURE_CONFIDENCE", exact.confidence.median())
+    found = train.load(folder.path).predict(home / "drawings")
+    gaps = (found.confidence - exact.confidence).abs()
+    assert 0.1 < np.mean(gaps > 1e-5) < 0.6 and gaps.mean() < 0.02
+    assert np.mean(found.label == exact.label) > 0.97 and found.known.equals(exact.known)

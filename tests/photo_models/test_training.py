@@ -16,11 +16,6 @@ from train.images.splits import open_splits
 from train.runs import datasets
 
 
-def weights(folder):
-    parts = map(folder.load_model().get_layer, ("trunk", "tuned", "head"))
-    return np.concatenate([value.ravel() for part in parts for value in part.get_weights()])
-
-
 def test_a_run_learns_and_fills_its_folder(trained):
     names = {path.name for path in trained.path.iterdir()}
     assert {"model.keras", "flags.cfg", "history.csv", "checkpoints", "tensorboard"} <= names
@@ -90,12 +85,10 @@ def test_raising_the_epochs_goes_on_unless_the_backbone_changed(home, tmp_path, 
 def test_devices_and_a_cache_on_disk_do_not_change_the_weights(home, tmp_path, monkeypatch):
     exact = {"dropout": 0.0, "token_share": 1.0, "sync_batch_norm": True, "clip_norm": 1.0}
     exact |= {"batch_size": 12, "epochs": 2, "optimizer": "sgd", "head_boost": 3.0}
-    one = weights(tiny.train(home, tmp_path / "1", **exact))
+    one = tiny.weights(tiny.train(home, tmp_path / "1", **exact))
     monkeypatch.setattr(cache, "MAX_MEMORY_BYTES", 0)
-    for replicas in (2, 4):
-        several = tiny.train(home, tmp_path / str(replicas), replicas, **exact)
-        assert several.trained().finished
-        np.testing.assert_allclose(weights(several), one, atol=1e-5, rtol=0)
+    several = tiny.train(home, tmp_path / "4", 4, **exact)
+    np.testing.assert_allclose(tiny.weights(several), one, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(

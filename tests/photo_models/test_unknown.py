@@ -6,7 +6,7 @@ from scipy import special
 
 import train
 from tests.photo_models import own_code, tiny
-from train.images import familiarity
+from train.images import centres, familiarity
 from train.images.model import build_parts
 
 
@@ -27,7 +27,9 @@ class Clusters:
 
     def fit(self, training, validation):
         labels = np.arange(training) % self.classes
-        return familiarity.fit(self.draw(labels)[0], labels, *self.taught(validation))
+        return familiarity.fit(
+            centres.Centres(self.draw(labels)[0], labels, self.classes), *self.taught(validation)
+        )
 
 
 @pytest.mark.parametrize(
@@ -54,15 +56,17 @@ def test_taught_classes_are_known_and_others_are_never_confident(classes, traini
 
 def test_identical_photos_and_a_class_with_none_give_finite_answers():
     embeddings, logits = np.ones((4, 6), "float32"), np.zeros((4, 3), "float32")
-    familiar = familiarity.fit(embeddings, np.array([0, 0, 2, 2]), embeddings[:1], logits[:1])
+    familiar = familiarity.fit(
+        centres.Centres(embeddings, np.array([0, 0, 2, 2]), 3), embeddings[:1], logits[:1]
+    )
     limited, score = familiar(embeddings, logits)
     assert np.isfinite(limited).all() and np.all(score > 0)
 
 
 def test_a_large_dataset_is_sampled_from_every_class(monkeypatch):
-    monkeypatch.setattr(familiarity, "MAX_PHOTOS", 8)
+    monkeypatch.setattr(centres, "MAX_PHOTOS", 8)
     labels = np.array([0] * 50 + [2, 1, 1, 1, 1, 1, 2])
-    assert labels[familiarity.sample(labels)].tolist() == [0, 0, 0, 2, 1, 1, 1, 2]
+    assert labels[centres.sample(labels)].tolist() == [0, 0, 0, 2, 1, 1, 1, 2]
 
 
 def test_a_trained_model_knows_its_drawings_and_not_other_pictures(home, trained, tmp_path):

@@ -5,6 +5,7 @@ import json
 
 import keras
 import keras_hub
+import numpy as np
 
 from tests.images.drawn import ingest
 from train import drawn
@@ -76,6 +77,12 @@ def train(home, model_dir, replicas=1, data_dir=None, dataset="yoga_pose", **cha
 
 def predict(folder, inputs, output, **flags):
     Model(folder).write_predictions(inputs, output, **flags)
+
+
+def weights(folder):
+    """Those that training gives. The layers after them have axes whose signs are arbitrary."""
+    parts = map(folder.load_model().get_layer, ("trunk", "tuned", "head"))
+    return np.concatenate([value.ravel() for part in parts for value in part.get_weights()])
 
 
 def metrics(folder):

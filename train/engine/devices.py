@@ -120,4 +120,6 @@ def fastest_policy() -> str:
     cpus = Path("/proc/cpuinfo")
     native = cpus.exists() and "avx512_bf16" in cpus.read_text()
     uses_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() not in ("0", "false")
-    return "mixed_bfloat16" if native and uses_onednn else "float32"
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "DEFAULT").upper()
+    is_allowed = limit.endswith(("BF16", "FP16", "AMX", "ALL", "DEFAULT"))
+    return "mixed_bfloat16" if native and uses_onednn and is_allowed else "float32"

@@ -90,10 +90,10 @@ def _write_onnx(function: Function, tracked: Any, path: Path) -> None:
 
 
 def _load_onnx(path: Path) -> Runner:
-    import onnxruntime
+    from train.runs.onnx_runtime import open_session
 
     try:
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        session = open_session(path)
     except Exception as error:  # tf2onnx leaves in the operations that it cannot convert.
         raise _cannot_hold("ONNX", error) from error
     names = [output.name for output in session.get_outputs()]
@@ -113,7 +113,5 @@ FORMATS = {
     "litert_quantized": dataclasses.replace(
         _LITERT, write=functools.partial(_write_litert, quantize=True)
     ),
-    "onnx": Format(
-        "ONNX Runtime", _write_onnx, _load_onnx, extra="onnx", modules=("tf2onnx", "onnxruntime")
-    ),
+    "onnx": Format("ONNX Runtime", _write_onnx, _load_onnx, extra="onnx", modules=("tf2onnx",)),
 }

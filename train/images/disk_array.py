@@ -1,14 +1,16 @@
 """An array too large for memory."""
 
-import os
 import tempfile
+import threading
 import weakref
 
 import numpy as np
 
+from beam_jobs.common.errors import UserError
+
 
 class DiskArray:
-    """Rows in a file with no name, so even a kill leaves nothing behind.
+    """Rows in a temporary file, which even a kill does not leave behind.
 
     It is not a memory map, which would count as the process's memory and crash on a full disk.
     """
@@ -16,17 +18,23 @@ class DiskArray:
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.shape, self.dtype = shape, dtype
         self._row_bytes = np.empty(shape[1:], dtype).nbytes
-        with tempfile.TemporaryFile() as file:
-            file.truncate(shape[0] * self._row_bytes)
-            self._descriptor = os.dup(file.fileno())
-        weakref.finalize(self, os.close, self._descriptor)
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lasts as long as this)
+        self._seeking = threading.Lock()
+        weakref.finalize(self, self._file.close)
 
     def __setitem__(self, numbers: np.ndarray, rows: np.ndarray) -> None:
         for number, row in zip(numbers.tolist(), rows.astype(self.dtype), strict=True):
-            if os.pwrite(self._descriptor, row.tobytes(), number * self._row_bytes) < row.nbytes:
-                raise OSError(f"{tempfile.gettempdir()} is full. Set TMPDIR to a larger disk.")
+            with self._seeking:
+                self._file.seek(number * self._row_bytes)
+                if self._file.write(row.tobytes()) < row.nbytes:
+                    raise UserError(
+                        f"{tempfile.gettempdir()} is full. Set TMPDIR to a larger disk."
+                    )
 
     def __getitem__(self, numbers: np.ndarray) -> np.ndarray:
-        size = self._row_bytes
-        content = b"".join(os.pread(self._descriptor, size, n * size) for n in numbers.tolist())
-        return np.frombuffer(content, self.dtype).reshape(-1, *self.shape[1:])
+        rows = []
+        with self._seeking:
+            for number in numbers.tolist():
+                self._file.seek(number * self._row_bytes)
+                rows.append(self._file.read(self._row_bytes))
+        return np.frombuffer(b"".join(rows), self.dtype).reshape(-1, *self.shape[1:])

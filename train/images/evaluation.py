@@ -95,7 +95,7 @@ def score_input(
     if not (usable := [number for number in range(len(photos)) if number not in reasons]):
         raise UserError("\n".join([f"No photo of {input} is left to score.", *notes]))
 
-    results = classifier(load_model(folder), schema)(photos[number].read for number in usable)
+    results = classifier(folder)(photos[number].read for number in usable)
     logits, familiarity = zip(
         *meter("Scoring", len(usable), "photos", iterable=results), strict=True
     )

@@ -12,10 +12,9 @@ import numpy as np
 from keras import ops
 from scipy import optimize, special
 
-from train.scoring.outcomes import turns
+from train.images.centres import Centres, times
 
 KNOWN_SHARE = 0.95  # Of new photos from the same source as the training photos.
-MAX_PHOTOS = 10_000  # More training photos than this add nothing to a mean and a covariance.
 UNKNOWN_CONFIDENCE = 0.5
 UNKNOWN_CONFIDENCE_OF_TWO = 0.6  # The better of two classes always has at least half.
 
@@ -50,19 +49,11 @@ class Familiarity:
         return Answer(_limit_confidence(logits, familiarity), familiarity)
 
 
-def sample(labels: np.ndarray) -> np.ndarray:
-    """The rising numbers of the training photos to learn from: the first few of each class."""
-    return np.sort(np.lexsort((labels, turns(labels)))[:MAX_PHOTOS])
-
-
 def fit(
-    embeddings: np.ndarray,
-    labels: np.ndarray,
-    validation_embeddings: np.ndarray,
-    validation_logits: np.ndarray,
+    centres: Centres, validation_embeddings: np.ndarray, validation_logits: np.ndarray
 ) -> Familiarity:
     """Learns what each class's training photos look like, and how far unseen ones lie from that."""
-    likeness = _likeness(embeddings, labels, validation_logits.shape[1])
+    likeness = _likeness(centres)
     scores = np.asarray(likeness([validation_embeddings, validation_logits]), np.float64)
     blur = _BLUR / math.sqrt(len(scores))
     threshold = optimize.brentq(
@@ -84,47 +75,30 @@ def answering(model: keras.Model) -> keras.Model:
     return keras.Model(model.inputs[0], [logits, own])
 
 
-def _likeness(embeddings: np.ndarray, labels: np.ndarray, classes: int) -> keras.Model:
+def _likeness(fitted: Centres) -> keras.Model:
     """How much a photo is like the training photos of its predicted class.
 
     It adds three measures, which fail on different photos. A ridge regression's vote for the
     class and the cosine to the class's centre are low for a class that was never taught. The
     Mahalanobis distance to that centre is high for a scene unlike any in training.
     """
-    mean, variance = embeddings.mean(0), embeddings.var(0)
-    variance += 0.01 * variance.mean() + 1e-12  # A feature may be constant in training only.
-    embedding, logits = keras.Input((len(mean),)), keras.Input((classes,))
-    standardize = keras.layers.Rescaling(
-        (variance**-0.5).tolist(), (-mean * variance**-0.5).tolist()
-    )
-    direction = keras.layers.UnitNormalization()(standardize(embedding))
-
-    photos = np.asarray(keras.Model(embedding, direction)(embeddings), np.float64)
-    members = labels[:, None] == np.arange(classes)
-    gram = photos.T @ photos + _RIDGE * np.eye(len(mean))
-    ridge = np.linalg.solve(gram, photos.T @ (members - 1 / classes))
-    centres = members.T @ photos / np.maximum(members.sum(0), 1)[:, None]
-    offsets = photos - centres[labels]
-    spreads, axes = np.linalg.eigh(offsets.T @ offsets / len(photos))
-    whitening = axes / np.sqrt(spreads.clip(0) + _SHRINKAGE * spreads.mean() + 1e-8)
+    photos, (classes, width) = fitted.photos, fitted.centres.shape
+    embedding, logits = keras.Input((width,)), keras.Input((classes,))
+    direction = fitted.direction(embedding)
+    gram = photos.T @ photos + _RIDGE * np.eye(width)
+    ridge = np.linalg.solve(gram, photos.T @ (fitted.members - 1 / classes))
+    centres, whitening = fitted.centres, fitted.whitening(_SHRINKAGE)
 
     # Keras's argmax uses operations that LiteRT and ONNX lack.
     is_best = ops.cast(logits >= ops.max(logits, axis=1, keepdims=True), "float32")
     predicted = is_best / ops.sum(is_best, axis=1, keepdims=True)
-    whitened, centre = _times(direction, whitening), _times(predicted, centres @ whitening)
-    vote = ops.sum(_times(direction, ridge) * predicted, axis=1)
+    whitened, centre = times(direction, whitening), times(predicted, centres @ whitening)
+    vote = ops.sum(times(direction, ridge) * predicted, axis=1)
     unit = keras.layers.UnitNormalization()
     cosine = ops.sum(unit(whitened) * unit(centre), axis=1)
     squared_distance = ops.sum(ops.square(whitened - centre), axis=1)
     score = vote + cosine - ops.log(squared_distance + 1.0) / 2
     return keras.Model([embedding, logits], score, name="likeness")
-
-
-def _times(rows: keras.KerasTensor, matrix: np.ndarray) -> keras.KerasTensor:
-    layer = keras.layers.Dense(matrix.shape[1], use_bias=False, trainable=False)
-    product = layer(rows)
-    layer.set_weights([matrix])
-    return product
 
 
 def _limit_confidence(logits: Any, familiarity: Any) -> Any:

@@ -1,7 +1,7 @@
 """Encoded photos to uint8 batches. Training, scoring, prediction and export all use `fit`."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,7 @@ class Decoded:
     size: int
     scoring_batch: int = SCORING_BATCH
     embed: Forward | None = None
+    pretrained: Forward | None = None
 
     @property
     def counts(self) -> list[int]:
@@ -72,6 +73,10 @@ class Decoded:
     def embeddings(self) -> np.ndarray:
         assert self.embed is not None
         return self.outputs(self.embed, "Embedding")
+
+    def untuned(self, numbers: np.ndarray) -> Iterator[list[np.ndarray]]:
+        assert self.pretrained is not None
+        return (tf.nest.flatten(own) for own, _, _ in self.pretrained(self.in_order(numbers)))
 
     def outputs(self, forward: Forward, description: str) -> Any:
         """A model's outputs for every photo, with a progress bar."""

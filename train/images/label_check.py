@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
 from beam_jobs.common.csv_writer import write_rows
 from train.images.splits import Split
@@ -99,9 +99,9 @@ def _coarse(outputs: np.ndarray) -> np.ndarray:
         return values
     places = values.reshape(len(values), -1, values.shape[-1])
     side = math.isqrt(places.shape[1])  # Any class token and registers come before the patches.
-    grid = places[:, -(side**2) :].reshape(len(values), side, side, -1)
-    starts = np.unique(np.arange(_GRID) * side // _GRID)
-    sums = np.add.reduceat(np.add.reduceat(grid, starts, 1), starts, 2)
+    bands = np.arange(side) * _GRID // side
+    in_band = np.float32(np.unique(bands)[:, None] == bands)
+    sums = np.kron(in_band, in_band) @ places[:, -(side**2) :]
     return np.concatenate([places[:, 0], sums.reshape(len(values), -1)], 1)
 
 
@@ -116,7 +116,7 @@ def _held_out_votes(
 ) -> np.ndarray:
     # The constant is the head's bias. With centred features and no bias, a held-out group
     # would be pushed away from its own class.
-    inverse = np.linalg.inv(similarity + 1 + ridge * np.eye(len(labels)))
+    inverse = linalg.inv(similarity + 1 + ridge * np.eye(len(labels)), assume_a="pos")
     targets = np.eye(labels.max() + 1)[labels]
     weights, votes = inverse @ targets, np.empty_like(targets)
     for rows in np.split(np.argsort(groups), np.cumsum(np.bincount(groups))[:-1]):

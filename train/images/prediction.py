@@ -17,7 +17,6 @@ from beam_jobs.images.discover import Photo
 from beam_jobs.images.schema import PhotoSchema
 from train.images import holds, video
 from train.images.inputs import SCORING_BATCH
-from train.images.model import load_model
 from train.images.settings import PredictOptions
 from train.images.streaming import Read, Result, classifier
 from train.runs.folder import ModelFolder
@@ -38,7 +37,7 @@ class PhotoPredictor:
     def __init__(self, folder: ModelFolder[PhotoSchema]) -> None:
         schema = folder.trained().schema
         self._names, self._max_side = schema.labels, schema.max_side
-        self._classify = classifier(load_model(folder), schema)
+        self._classify = classifier(folder)
         self._suffixes = ["", *(f"_{n + 2}" for n in range(RUNNERS_UP))][: len(self._names)]
         fields = [("path", pa.string())]
         for suffix in self._suffixes:

@@ -17,7 +17,7 @@ EXAMPLES_A_CLASS = 115
 FEWEST_EXAMPLES = 1600
 IMAGE_SIZE = 168
 EPOCH_RANGE = (2, 12)
-STEPS_AN_EPOCH = 400
+STEPS = 500
 FEWEST_NORMALIZED = 4  # With fewer photos in a batch, BatchNorm keeps the model from learning.
 ENOUGH_NORMALIZED = 8  # With as many on each GPU, BatchNorm needs none from the others.
 
@@ -33,7 +33,7 @@ class PredictOptions:
 class PhotoSettings(Settings):
     weight_decay: float = setting(0.02)
     dropout: float = setting(0.2)
-    label_smoothing: float = setting(0.1)
+    label_smoothing: float = setting(None, "Default: 0.3, or 0.1 with --model_builder.", high=0.99)
     backbone: str = setting(
         "hf://facebook/dinov2-small", "An image backbone that keras-hub reads: a name or a folder."
     )
@@ -49,7 +49,10 @@ class PhotoSettings(Settings):
     )
     tuned_blocks: int = setting(3, "How many last blocks train. 0 is none, -1 all.", low=-1)
     token_share: float = setting(
-        0.33, "DINOv2, ViT: the share of patches that tuned blocks train on.", low=0.01, high=1
+        0.28, "DINOv2, ViT: the share of patches that tuned blocks train on.", low=0.01, high=1
+    )
+    int8: bool = setting(
+        True, "DINOv2, ViT, on a CPU: training photos go through the frozen blocks in int8."
     )
     head_boost: float = setting(20.0, "How many times faster than the backbone the head learns.")
     augment: bool = setting(False, "Changes each photo anew each epoch, so nothing is cached.")
@@ -61,8 +64,9 @@ class PhotoSettings(Settings):
     def suited_to(self, dataset: Dataset[PhotoSchema]) -> Self:
         photos = dataset.count("train")
         wanted = max(FEWEST_EXAMPLES, EXAMPLES_A_CLASS * len(dataset.schema.labels))
-        # Few photos are learnt best in many small steps. With many, larger ones are quicker.
-        suited_batch = 2 ** within(math.log2(photos / STEPS_AN_EPOCH), 3, 5)
+        epochs = within(wanted / photos, *EPOCH_RANGE)
+        # Few photos are learnt best in small steps. With many, larger ones are quicker.
+        suited_batch = 2 ** within(math.log2(epochs * photos / STEPS), 3, 5)
         batch_size = self.batch_size or max(suited_batch, FEWEST_NORMALIZED * self.accumulate)
         named, fixed_size = self, None
         if not self.model_builder:
@@ -74,7 +78,9 @@ class PhotoSettings(Settings):
         return named._filled(
             {
                 "image_size": fixed_size or IMAGE_SIZE,
-                "epochs": within(wanted / photos, *EPOCH_RANGE),
+                "epochs": epochs,
+                # Strong smoothing draws each class together, which suits the class centres.
+                "label_smoothing": 0.1 if self.model_builder else 0.3,
                 "batch_size": batch_size,
                 "learning_rate": round(1e-4 * math.sqrt(batch_size / 8), 6),
             }

@@ -8,6 +8,7 @@ from beam_jobs.options import PhotoOptions
 from train.images.settings import PhotoSettings, PredictOptions
 from train.runs.datasets import WORKED_CASE, Dataset
 from train.runs.folder import ModelFolder
+from train.runs.settings import RunOptions
 from train.runs.task import Predictor, Scored, Task, TrainedOn, Training
 
 if TYPE_CHECKING:
@@ -33,10 +34,18 @@ class PhotoTask(Task[PhotoSchema]):
 
         return PhotoJob(input, options)
 
-    def training(self, dataset: Dataset[PhotoSchema], settings: PhotoSettings) -> Training:
+    def import_training(self) -> None:
+        super().import_training()
+        import keras_hub  # noqa: F401
+
+        import train.images.training  # noqa: F401
+
+    def training(
+        self, dataset: Dataset[PhotoSchema], settings: PhotoSettings, options: RunOptions
+    ) -> Training:
         from train.images.training import PhotoTraining
 
-        return PhotoTraining(dataset, settings)
+        return PhotoTraining(dataset, settings, options)
 
     def predictor(self, folder: ModelFolder[PhotoSchema]) -> Predictor:
         from train.images.prediction import PhotoPredictor

@@ -1,30 +1,38 @@
 """A training run on photos: the cached path where the trunk is frozen and sees one view."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
 import tensorflow as tf
+import threadpoolctl
 
 from beam_jobs.common.errors import UserError
+from beam_jobs.common.threads import cores
 from beam_jobs.images.schema import PhotoSchema
 from train.engine import Part, devices, models, shards
 from train.engine.forward import Forward
 from train.engine.models import PerExample
-from train.images import evaluation, familiarity, inputs, label_check, report
+from train.images import centres, evaluation, familiarity, inputs, label_check, report
 from train.images.augment import Augment
-from train.images.cache import TrunkCache, cache_splits
+from train.images.cache import TrunkCache
+from train.images.frozen import Frozen, untuned_copy
 from train.images.inputs import Decoded
+from train.images.int8 import gains, quantized
+from train.images.kept_outputs import KeptOutputs, default_folder
 from train.images.model import build_parts, synchronizes
 from train.images.recrops import find_recrops
 from train.images.settings import FEWEST_NORMALIZED, PhotoSettings
 from train.images.splits import open_splits
 from train.images.transformer import TokenDropout
-from train.images.viewed import Viewed
+from train.images.viewed import Recrops, Viewed
 from train.runs import classifiers
 from train.runs.datasets import Dataset
+from train.runs.examples import HELD_OUT
 from train.runs.folder import LABELS_TO_CHECK, ModelFolder
+from train.runs.settings import RunOptions
 from train.runs.task import Scored
 
 _SAMPLES = 16
@@ -35,7 +43,9 @@ class PhotoTraining:
     steps_per_call = 1
     xla: bool | None = None
 
-    def __init__(self, dataset: Dataset[PhotoSchema], settings: PhotoSettings) -> None:
+    def __init__(
+        self, dataset: Dataset[PhotoSchema], settings: PhotoSettings, options: RunOptions
+    ) -> None:
         self._settings, self._names = settings, dataset.schema.labels
         self._splits = open_splits(dataset)
         self._strategy = tf.distribute.get_strategy()
@@ -53,25 +63,28 @@ class PhotoTraining:
                 f"Raise --batch_size to {least}, or {other}."
             )
         self._parts = parts = build_parts(settings, len(self._names))
+        self._int8 = settings.int8 and not settings.augment and gains(parts.trunk)
         self._augment = [Augment(settings.flip)] if settings.augment else []
         batch = inputs.SCORING_BATCH * devices.local_replicas(self._strategy)
+        # A user's own model may start from random weights, which cannot judge labels.
+        untuned = parts.tuned if settings.model_builder else untuned_copy(parts.tuned)
         self._sources: Mapping[str, Decoded | TrunkCache]
+        self._inspected: Callable[[], tuple[Recrops, list[label_check.Doubt]]] = self._inspect
         if parts.trunk and not settings.augment:
-            worker = Part(0, *devices.worker_place(self._strategy))
-            self._sources = cache_splits(self._splits, parts.trunk, self._strategy, batch, worker)
-            self._source_input = keras.Input(parts.trunk.output_shape[1:])
-            self._body = [parts.tuned]
+            source, body = keras.Input(parts.trunk.output_shape[1:]), [parts.tuned]
+            self._embed = Forward(parts.tuned, self._strategy)
+            self._cache(parts.trunk, untuned, batch, options)
         else:
-            self._source_input = parts.pixels()
-            self._body = [part for part in (parts.trunk, parts.tuned) if part]
-            embed = Forward(keras.Sequential(self._body), self._strategy)
+            source, body = parts.pixels(), [part for part in (parts.trunk, parts.tuned) if part]
+            self._embed = Forward(keras.Sequential(body), self._strategy)
+            stages = [parts.trunk(source)] if parts.trunk else []
+            stages.append(untuned(stages[0] if stages else source))
+            pretrained = Forward(keras.Model(source, stages), self._strategy)
             self._sources = {
-                name: Decoded(split, settings.image_size, batch, embed)
+                name: Decoded(split, settings.image_size, batch, self._embed, pretrained)
                 for name, split in self._splits.items()
             }
-        self.model = keras.Sequential([self._source_input, *self._augment, *self._body, parts.head])
-        # A user's own model may start from random weights, which cannot judge labels.
-        self._pretrained = None if settings.model_builder else models.read(parts.tuned.weights)
+        self.model = keras.Sequential([source, *self._augment, *body, parts.head])
         in_shards = self._sources["train"].counts
         self.steps_per_epoch = shards.steps_per_epoch(in_shards, settings.batch_size)
         self.validation = functools.cache(self._sources["validation"].in_order)
@@ -81,73 +94,84 @@ class PhotoTraining:
         return self._sources["train"].training_batches(part, settings.batch_size, settings.seed)
 
     def finish(self, folder: ModelFolder) -> Scored:
-        originals = self._sources["train"].embeddings()
-        recrops = {
-            name: find_recrops(
-                self._splits["train"],
-                originals,
-                self._splits[name],
-                self._sources[name].embeddings(),
-            )
-            for name in ("validation", "test")
-        }
+        recrops, doubts = self._inspected()
         held_out = self._save_model(folder, list(recrops["validation"]))
-        doubts = self._check_labels(folder)
-        seen = report.Training(self._splits, doubts, *self._sample_batch(), self._unused())
-        return evaluation.score_run(folder, held_out, recrops, seen)
-
-    def _save_model(self, folder: ModelFolder, recrops: list[int]) -> dict[str, Viewed]:
-        """Fits the layers after the head, on the validation photos that are not `recrops`."""
-        embeddings = {name: self._embed(name) for name in ("validation", "test")}
-        logits = {
-            name: np.asarray(self._parts.head(x), "float32") for name, x in embeddings.items()
-        }
-        labels = self._splits["validation"].labels
-        fresh = np.setdiff1d(np.arange(len(labels)), recrops if len(recrops) < len(labels) else [])
-        calibration = classifiers.calibration(logits["validation"][fresh], labels[fresh])
-        sample = familiarity.sample(self._splits["train"].labels)
-        familiar = familiarity.fit(
-            self._embed("train", sample),
-            self._splits["train"].labels[sample],
-            embeddings["validation"][fresh],
-            logits["validation"][fresh],
-        )
-        folder.save_model(self._parts.whole(calibration, familiar))
-        return {
-            name: Viewed.of(self._splits[name], familiar(own, logits[name] * calibration.scale))
-            for name, own in embeddings.items()
-        }
-
-    def _check_labels(self, folder: ModelFolder) -> list[label_check.Doubt]:
-        """This undoes the tuning, so it comes after the model is saved."""
-        if self._pretrained:
-            models.write(self._parts.tuned.weights, self._pretrained)
-        doubts = label_check.find_doubts(self._splits, self._names, self._features)
         folder.write(LABELS_TO_CHECK, label_check.as_csv(doubts))
         if doubts:
             print(f"Labels worth checking: {len(doubts):,}, in {folder.path / LABELS_TO_CHECK}")
-        return doubts
+        seen = report.Training(self._splits, doubts, *self._sample_batch(), self._unused())
+        return evaluation.score_run(folder, held_out, recrops, seen)
 
-    def _embed(self, split: str, numbers: np.ndarray | None = None) -> np.ndarray:
-        return np.concatenate([stages[-1] for stages in self._features(split, numbers)])
+    def _cache(
+        self, trunk: keras.Model, untuned: keras.Model, batch: int, options: RunOptions
+    ) -> None:
+        """Returns once the training photos are cached. The rest is done while the model trains."""
+        kept = KeptOutputs(default_folder(), options.cache_gb * 1e9)
+        # Held-out photos go through the model as it is saved, so that the scores are its own.
+        exact = Frozen(trunk, untuned, int8=False)
+        quick = Frozen(trunk, untuned, int8=True) if self._int8 else exact
+        self._sources = caches = {
+            name: TrunkCache(split, batch, quick if name == "train" else exact, kept)
+            for name, split in self._splits.items()
+        }
+        worker = Part(0, *devices.worker_place(self._strategy))
+        caches["train"].fill(worker, shown=True)
+        background = ThreadPoolExecutor(1)
+        background.submit(caches["validation"].fill)  # Validation would raise its error again.
+        if worker.worker == 0:
+            self._inspected = background.submit(self._inspect).result
+        background.shutdown(wait=False)
 
-    def _features(self, split: str, numbers: np.ndarray | None) -> Iterator[list[np.ndarray]]:
-        batches = self._stages(self._sources[split].in_order(numbers))
-        return (tf.nest.flatten(outputs) for outputs, _, _ in batches)
+    def _inspect(self) -> tuple[Recrops, list[label_check.Doubt]]:
+        """The held-out photos that re-crop training photos, and the labels worth checking."""
+        sources, splits = self._sources, self._splits
+        originals = sources["train"].embeddings()
+        recrops = {
+            name: find_recrops(splits["train"], originals, splits[name], sources[name].embeddings())
+            for name in HELD_OUT
+        }
+        # Beside training, more threads would only spin while they wait for a core.
+        with threadpoolctl.threadpool_limits(max(1, cores() // 2), "blas"):
+            return recrops, label_check.find_doubts(
+                splits, self._names, lambda name, numbers: sources[name].untuned(numbers)
+            )
 
-    @functools.cached_property
-    def _stages(self) -> Forward:
-        """From what the sources give to the trunk's output, if there is one, and the embedding."""
-        stages = [self._source_input]
-        for part in self._body:
-            stages.append(part(stages[-1]))
-        outputs = stages[-2:] if self._parts.trunk else stages[-1]
-        return Forward(keras.Model(stages[0], outputs), self._strategy)
+    def _save_model(self, folder: ModelFolder, recrops: list[int]) -> dict[str, Viewed]:
+        """Fits the layers after the head, on the validation photos that are not `recrops`."""
+        settings, trained = self._settings, self._splits["train"].labels
+        embeddings = {name: self._embeddings(self._embed, name) for name in HELD_OUT}
+        quick = self._embed
+        if self._int8:
+            quick = Forward(keras.Sequential(quantized(self._parts.tuned.layers)), self._strategy)
+        sample = centres.sample(trained)
+        fitted = centres.Centres(
+            self._embeddings(quick, "train", sample), trained[sample], len(self._names)
+        )
+        labels = self._splits["validation"].labels
+        fresh = np.setdiff1d(np.arange(len(labels)), recrops if len(recrops) < len(labels) else [])
+        validation = embeddings["validation"][fresh]
+        # The centres would undo what a user's own model, loss or weights ask for.
+        alone = bool(settings.model_builder or settings.loss or settings.class_weights)
+        blend = centres.blend(self._parts.head, fitted, validation, labels[fresh], alone)
+        logits = {name: np.asarray(blend(own), "float32") for name, own in embeddings.items()}
+        familiar = familiarity.fit(fitted, validation, logits["validation"][fresh])
+        folder.save_model(self._parts.whole(blend, familiar))
+        return {
+            name: Viewed.of(self._splits[name], familiar(own, logits[name]))
+            for name, own in embeddings.items()
+        }
+
+    def _embeddings(
+        self, embed: Forward, split: str, numbers: np.ndarray | None = None
+    ) -> np.ndarray:
+        return inputs.joined(embed(self._sources[split].in_order(numbers)))
 
     def _unused(self) -> list[str]:
         unused = self._settings.unused()
         if not any(isinstance(layer, TokenDropout) for layer in models.layers(self._parts.tuned)):
             unused.add("token_share")
+        if self._settings.int8 and not self._int8:
+            unused.add("int8")
         if self._strategy.num_replicas_in_sync == 1:
             unused.add("sync_batch_norm")
         return sorted(unused)

@@ -1,6 +1,8 @@
 """DINOv2 and ViT in few, large operations, which oneDNN and XLA fuse."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeVar
 
 import keras
 import numpy as np
@@ -8,6 +10,9 @@ import tensorflow as tf
 
 PACKAGE = "yoga_pose"
 EPSILON = 1e-6
+FAVOUR = 0.7  # The oddest patch's lead in a draw from 0 to 1.
+
+Tokens = TypeVar("Tokens")
 
 
 def normalize(tokens: tf.Tensor) -> tf.Tensor:
@@ -19,9 +24,91 @@ def normalize(tokens: tf.Tensor) -> tf.Tensor:
     return tf.cast(centred * tf.math.rsqrt(spread + EPSILON), tokens.dtype)
 
 
-def _gelu(values: tf.Tensor) -> tf.Tensor:
-    """Spelled as oneDNN recognizes it. tf.nn.gelu uses erfc, which ONNX lacks."""
-    return 0.5 * values * (1.0 + tf.math.erf(values / tf.cast(2**0.5, values.dtype)))
+class Operations(Protocol[Tokens]):
+    """What a block is made of. TensorFlow has them below, and ONNX Runtime in int8.py."""
+
+    def normalize(self, name: str, values: Tokens) -> Tokens: ...
+    def dense(self, name: str, values: Tokens) -> Tokens: ...
+    def attend(self, query: Tokens, key: Tokens, value: Tokens) -> Tokens: ...
+    def gelu(self, values: Tokens) -> Tokens: ...
+    def add(self, first: Tokens, second: Tokens) -> Tokens: ...
+    def summarize(self, tokens: Tokens) -> Tokens:
+        """Two tokens: the class token, and the mean of the others."""
+
+
+def run_block(ops: Operations[Tokens], tokens: Tokens, last: bool) -> Tokens:
+    context = asking = ops.normalize("attention", tokens)
+    if last:
+        tokens = ops.summarize(tokens)
+        asking = ops.normalize("attention", tokens)
+    query = ops.dense("query", asking)
+    attended = ops.attend(query, ops.dense("key", context), ops.dense("value", context))
+    tokens = ops.add(tokens, ops.dense("mix", attended))
+    hidden = ops.gelu(ops.dense("up", ops.normalize("mlp", tokens)))
+    return ops.add(tokens, ops.dense("down", hidden))
+
+
+def folded(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A block's weights, with its gains, shifts and scales multiplied into the kernels."""
+    own = dict(weights)
+    for norm, names in (("attention", ("query", "key", "value")), ("mlp", ("up",))):
+        if f"{norm}_gain" in own:
+            gain, shift = own.pop(f"{norm}_gain"), own.pop(f"{norm}_shift")
+            for name in names:
+                if f"{name}_bias" in own:
+                    own[f"{name}_bias"] = own[f"{name}_bias"] + shift @ own[name]
+                own[name] = own[name] * gain[:, None]
+    for name in ("mix", "down"):
+        if (scale := own.pop(f"{name}_scale", None)) is not None:
+            own[name], own[f"{name}_bias"] = own[name] * scale, own[f"{name}_bias"] * scale
+    return own
+
+
+@dataclasses.dataclass(frozen=True)
+class _TensorFlow:
+    """Tokens are the rows of one matrix, so that oneDNN fuses each product with what follows."""
+
+    weight: Callable[[str], tf.Tensor]
+    names: frozenset[str]
+    heads: int
+    count: int  # Of the tokens of a photo.
+    asking: int  # Of those that are worked out.
+
+    def normalize(self, name: str, values: tf.Tensor) -> tf.Tensor:
+        if f"{name}_gain" not in self.names:
+            return normalize(values)
+        return normalize(values) * self.weight(f"{name}_gain") + self.weight(f"{name}_shift")
+
+    def dense(self, name: str, values: tf.Tensor) -> tf.Tensor:
+        values @= self.weight(name)
+        if f"{name}_bias" in self.names:
+            values = tf.nn.bias_add(values, self.weight(f"{name}_bias"))
+        return values * self.weight(f"{name}_scale") if f"{name}_scale" in self.names else values
+
+    def attend(self, query: tf.Tensor, key: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+        width = query.shape[-1]
+
+        def by_head(values: tf.Tensor, count: int) -> tf.Tensor:
+            shape = (-1, count, self.heads, width // self.heads)
+            return tf.transpose(tf.reshape(values, shape), (0, 2, 1, 3))
+
+        scores = tf.matmul(by_head(query, self.asking), by_head(key, self.count), transpose_b=True)
+        shares = tf.nn.softmax(scores * (width // self.heads) ** -0.5)
+        attended = tf.transpose(shares @ by_head(value, self.count), (0, 2, 1, 3))
+        return tf.reshape(attended, (-1, width))
+
+    def gelu(self, values: tf.Tensor) -> tf.Tensor:
+        """Spelled as oneDNN recognizes it. tf.nn.gelu uses erfc, which ONNX lacks."""
+        return 0.5 * values * (1.0 + tf.math.erf(values / tf.cast(2**0.5, values.dtype)))
+
+    def add(self, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+        return first + second
+
+    def summarize(self, tokens: tf.Tensor) -> tf.Tensor:
+        width = tokens.shape[-1]
+        tokens = tf.reshape(tokens, (-1, self.count, width))
+        both = tf.stack([tokens[:, 0], tf.reduce_mean(tokens[:, 1:], 1)], 1)
+        return tf.reshape(both, (-1, width))
 
 
 class _Ported(keras.Layer):
@@ -76,35 +163,11 @@ class Block(_Ported):
         self.heads, self.last = heads, last
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
-        width = tokens.shape[-1]
-
-        def norm(name: str, values: tf.Tensor) -> tf.Tensor:
-            if f"{name}_gain" not in self.own:
-                return normalize(values)
-            return normalize(values) * self._weight(f"{name}_gain") + self._weight(f"{name}_shift")
-
-        def heads(name: str, values: tf.Tensor) -> tf.Tensor:
-            shape = (-1, values.shape[1], self.heads, width // self.heads)
-            return tf.transpose(tf.reshape(self._dense(name, values), shape), (0, 2, 1, 3))
-
-        context = asking = norm("attention", tokens)
-        if self.last:
-            tokens = tf.stack([tokens[:, 0], tf.reduce_mean(tokens[:, 1:], 1)], 1)
-            asking = norm("attention", tokens)
-        scores = tf.matmul(heads("query", asking), heads("key", context), transpose_b=True)
-        attended = tf.nn.softmax(scores * (width // self.heads) ** -0.5) @ heads("value", context)
-        flat = tf.reshape(tokens, (-1, width))
-        flat += self._dense("mix", tf.transpose(attended, (0, 2, 1, 3)))
-        flat += self._dense("down", _gelu(self._dense("up", norm("mlp", flat))))
-        return tf.reshape(flat, (-1, tokens.shape[1], width))
-
-    def _dense(self, name: str, values: tf.Tensor) -> tf.Tensor:
-        """Gives a row for each token, whatever the shape of `values`."""
-        kernel = self._weight(name)
-        values = tf.reshape(values, (-1, kernel.shape[0])) @ kernel
-        if f"{name}_bias" in self.own:
-            values = tf.nn.bias_add(values, self._weight(f"{name}_bias"))
-        return values * self._weight(f"{name}_scale") if f"{name}_scale" in self.own else values
+        _, count, width = tokens.shape
+        asking = 2 if self.last else count
+        ops = _TensorFlow(self._weight, frozenset(self.own), self.heads, count, asking)
+        rows = run_block(ops, tf.reshape(tokens, (-1, width)), self.last)
+        return tf.reshape(rows, (-1, asking, width))
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (shape[0], 2, shape[2]) if self.last else shape
@@ -124,7 +187,10 @@ class Pool(_Ported):
 
 @keras.saving.register_keras_serializable(PACKAGE)
 class TokenDropout(keras.Layer):
-    """In training, keeps the class token and a random `share` of the others, which saves time."""
+    """In training, keeps the class token and a random `share` of the others, which saves time.
+
+    A patch that is unlike the photo's average is likelier to be kept, since it is rarely backdrop.
+    """
 
     def __init__(self, share: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -134,10 +200,23 @@ class TokenDropout(keras.Layer):
     def call(self, tokens: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training or self.share == 1:
             return tokens
-        others = tokens.shape[1] - 1
-        luck = keras.random.uniform((tf.shape(tokens)[0], others), seed=self.seeds)
-        kept = 1 + tf.math.top_k(luck, max(1, round(self.share * others))).indices
-        return tf.gather(tokens, tf.pad(kept, [(0, 0), (1, 0)]), batch_dims=1)
+        luck = keras.random.uniform((tf.shape(tokens)[0], tokens.shape[1] - 1), seed=self.seeds)
+        return odd_patches(tokens, self.share, luck / FAVOUR)
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape
+
+
+def odd_patches(tokens: tf.Tensor, share: float, luck: tf.Tensor | float = 0.0) -> tf.Tensor:
+    """The class token, and the `share` of the others whose oddness plus `luck` is highest."""
+    count = max(1, round(share * (tokens.shape[1] - 1)))
+    kept = 1 + tf.math.top_k(_oddness(tokens[:, 1:]) + luck, count).indices
+    return tf.gather(tokens, tf.pad(kept, [(0, 0), (1, 0)]), batch_dims=1)
+
+
+def _oddness(patches: tf.Tensor) -> tf.Tensor:
+    """Each patch's rank, from 0 to 1, by its angle to the mean of its photo's patches."""
+    patches = tf.stop_gradient(tf.cast(patches, tf.float32))
+    shrink = tf.math.rsqrt(tf.reduce_sum(patches * patches, -1) + EPSILON)
+    usual = tf.linalg.matvec(patches, (shrink[:, None] @ patches)[:, 0]) * shrink
+    return tf.reduce_mean(tf.cast(usual[:, :, None] < usual[:, None, :], tf.float32), -1)

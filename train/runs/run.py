@@ -89,7 +89,7 @@ def _train(
             stack.enter_context(folder.locked())
         folder.is_done(record)  # Again, as another run may have taken the folder before the lock.
         with strategy.scope():
-            training = task.training(dataset, settings)
+            training = task.training(dataset, settings, options)
             trainer = _trainer(training, settings, options)
         print(
             f"Training on {devices.describe(strategy)}, in {models.precision(training.model)}"

@@ -25,6 +25,9 @@ class RunOptions:
     checkpoint_seconds: float = setting(
         120.0, "The longest time between checkpoints. Each epoch has one too."
     )
+    cache_gb: float = setting(
+        4.0, "Photos: the disk space for frozen blocks' outputs, kept between runs. 0 keeps none."
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeAlias
 
 from train.runs.datasets import Dataset, SchemaType
 from train.runs.folder import ModelFolder
-from train.runs.settings import Settings
+from train.runs.imports import import_tensorflow
+from train.runs.settings import RunOptions, Settings
 
 if TYPE_CHECKING:
     import keras
@@ -102,8 +103,14 @@ class Task(abc.ABC, Generic[SchemaType]):
     def ingest_job(self, input: str, options: Any) -> "Job":
         """Called in a process of its own, without TensorFlow."""
 
+    def import_training(self) -> None:
+        """Imports what `training` will need. It is called while the ingest runs."""
+        import_tensorflow()
+
     @abc.abstractmethod
-    def training(self, dataset: Dataset[SchemaType], settings: Any) -> Training: ...
+    def training(
+        self, dataset: Dataset[SchemaType], settings: Any, options: RunOptions
+    ) -> Training: ...
 
     def alongside(self, training: Any) -> contextlib.AbstractContextManager[None]:
         """The chief's own work while the engine trains. `training.finish` is called inside it."""

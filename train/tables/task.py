@@ -12,6 +12,7 @@ from beam_jobs.tables.schema import Schema
 from beam_jobs.tables.sources import database
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
+from train.runs.settings import RunOptions
 from train.runs.task import Predictor, Scored, Task, Trainable, TrainedOn, Training
 from train.tables.settings import TableSettings
 
@@ -51,7 +52,9 @@ class TableTask(Task[Schema]):
 
         return TableJob(input, options)
 
-    def training(self, dataset: Dataset[Schema], settings: TableSettings) -> Training:
+    def training(
+        self, dataset: Dataset[Schema], settings: TableSettings, options: RunOptions
+    ) -> Training:
         from train.tables.training import TableTraining
 
         return TableTraining(dataset, settings)

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from beam_jobs.common.errors import UserError
-from train.images.transformer import Block, Patches, Pool
+from train.images.transformer import Block, Patches, Pool, folded
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,39 +22,29 @@ class HubBlock:
     down: keras.Layer
     scales: tuple[keras.Layer, ...] = ()  # DINOv2 has one after the attention and one after `down`.
 
-    def ported(self, folded: bool, last: bool) -> Block:
-        """With `folded`, gains and scales are multiplied into the kernels next to them."""
+    def ported(self, frozen: bool, last: bool) -> Block:
         attention = self.attention
-        normalized = {
-            "query": (attention.query_dense, "attention"),
-            "key": (attention.key_dense, "attention"),
-            "value": (attention.value_dense, "attention"),
-            "up": (self.up, "mlp"),
-        }
-        norms = {"attention": self.attention_norm.get_weights(), "mlp": self.mlp_norm.get_weights()}
         values: dict[str, np.ndarray] = {}
-        for name, (dense, norm) in normalized.items():
-            (kernel, bias), (gain, shift) = _matrix(dense), norms[norm]
-            if folded:
-                kernel, bias = kernel * gain[:, None], bias + shift @ kernel
-            else:
+        # The order is that of the weights in a checkpoint.
+        for name, dense, norm in [
+            ("query", attention.query_dense, "attention"),
+            ("key", attention.key_dense, ""),
+            ("value", attention.value_dense, ""),
+            ("up", self.up, "mlp"),
+        ]:
+            if norm:
+                gain, shift = getattr(self, f"{norm}_norm").get_weights()
                 values |= {f"{norm}_gain": gain, f"{norm}_shift": shift}
-            values |= {name: kernel, f"{name}_bias": bias}
-        for place, (name, dense) in enumerate(
-            [("mix", attention.output_dense), ("down", self.down)]
-        ):
-            kernel, bias = _matrix(dense)
+            values[name], values[f"{name}_bias"] = _matrix(dense)
+        last_layers = {"mix": attention.output_dense, "down": self.down}
+        for place, (name, dense) in enumerate(last_layers.items()):
             if self.scales:
-                (scale,) = self.scales[place].get_weights()
-                if folded:
-                    kernel, bias = kernel * scale, bias * scale
-                else:
-                    values[f"{name}_scale"] = scale
-            values |= {name: kernel, f"{name}_bias": bias}
-        del values[
-            "key_bias"
-        ]  # It adds the same to all of a query's scores, which softmax ignores.
-        return Block.holding(values, heads=attention.num_heads, last=last)
+                (values[f"{name}_scale"],) = self.scales[place].get_weights()
+            values[name], values[f"{name}_bias"] = _matrix(dense)
+        # It adds the same to all of a query's scores, which softmax ignores.
+        del values["key_bias"]
+        own = folded(values) if frozen else values
+        return Block.holding(own, heads=attention.num_heads, last=last)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,78 @@
+"""A model's layers as they were pretrained, whose outputs therefore never change."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from train.engine import models
+from train.engine.forward import Forward
+from train.images.int8 import quantized
+from train.images.transformer import TokenDropout, odd_patches
+
+# Raise it when the same weights and photo come to give other outputs.
+_VERSION = 1
+
+
+class Frozen:
+    """From pixels to the trunk's output, and the embedding that the later blocks make of that."""
+
+    def __init__(self, trunk: keras.Model, untuned: keras.Model, int8: bool) -> None:
+        stages = [part.layers for part in (trunk, untuned)]
+        self.size, self.shape = trunk.input_shape[1], trunk.output_shape[1:]
+        self.description = "Frozen blocks" + ", in int8" * int8
+        self.width = untuned.output_shape[-1]
+        # Forward widens half-precision values, so storing them in half precision loses nothing.
+        self.dtype = np.dtype(tf.as_dtype(trunk.layers[-1].compute_dtype).as_numpy_dtype)
+        if int8:
+            stages, self.dtype = list(map(quantized, stages)), np.dtype(tf.bfloat16.as_numpy_dtype)
+        outputs = [keras.Input(trunk.input_shape[1:])]
+        for layers in stages:
+            outputs.append(outputs[-1])
+            for layer in layers:
+                outputs[-1] = layer(outputs[-1])
+        self.forward = Forward(keras.Model(outputs[0], outputs[1:]), tf.distribute.get_strategy())
+        self._digest = _digest([trunk, untuned], [_VERSION, tf.__version__, int8])
+
+    def key(self, encoded: bytes) -> str:
+        """Equal only where the outputs are."""
+        return hashlib.sha256(self._digest + encoded).hexdigest()
+
+
+def untuned_copy(tuned: keras.Model) -> keras.Model:
+    """Call it before training. It gives the embedding by which labels are judged."""
+
+    def copy(layer: keras.Layer) -> keras.Layer:
+        is_dropout = isinstance(layer, TokenDropout)
+        return (
+            _Subject(dtype=layer.dtype_policy.name)
+            if is_dropout
+            else layer.from_config(layer.get_config())
+        )
+
+    untuned = keras.models.clone_model(tuned, clone_function=copy)
+    untuned.set_weights(tuned.get_weights())
+    return untuned
+
+
+class _Subject(keras.Layer):
+    """A quarter of the patches judges labels as well as all do, if it leaves out the backdrop."""
+
+    def call(self, tokens: tf.Tensor) -> tf.Tensor:
+        return odd_patches(tokens, 0.25)
+
+
+def _digest(parts: Iterable[keras.Model], further: list[object]) -> bytes:
+    digest = hashlib.sha256(repr(further).encode())
+    for part in parts:
+        config = json.dumps(keras.saving.serialize_keras_object(part), default=repr)
+        # Keras numbers its layers' names through a process.
+        digest.update(re.sub(r'_\d+"', '"', config).encode())
+        digest.update(repr([layer.dtype_policy.name for layer in models.layers(part)]).encode())
+        for weight in part.get_weights():
+            digest.update(np.ascontiguousarray(weight).data)
+    return digest.digest()
