@@ -25,14 +25,14 @@ class Row:
     peer: Measured | None = None
 
 
-def _module(name: str, /, *arguments: object, **flags: object) -> Measured:
+def run_module(name: str, /, *arguments: object, **flags: object) -> Measured:
     return measure(
         ["-m", name, *(f"--{flag}={value}" for flag, value in flags.items()), *arguments]
     )
 
 
 def _rate(function: str, argument: object) -> Measured:
-    return _module("benchmarks.rates", function, argument)
+    return run_module("benchmarks.rates", function, argument)
 
 
 def _scored(measured: Measured, model_dir: Path) -> Measured:
@@ -43,7 +43,7 @@ def _scored(measured: Measured, model_dir: Path) -> Measured:
 
 
 def start_up() -> Iterator[Row]:
-    slowest = max((_module(name, "--help") for name in COMMANDS), key=lambda run: run.seconds)
+    slowest = max((run_module(name, "--help") for name in COMMANDS), key=lambda run: run.seconds)
     yield Row("--help, the slowest command", slowest)
 
 
@@ -58,13 +58,13 @@ def engine() -> Iterator[Row]:
 
 def photo_ingest(photos: Path, work: Path) -> Iterator[Row]:
     flags = {"input": photos, "data_dir": work, "name": "photos"}
-    ours = _module("beam_jobs.images", **flags)
+    ours = run_module("beam_jobs.images", **flags)
     yield Row("Ingest", ours, "stock TFDS", measure([PEERS / "stock_tfds_photos.py", photos, work]))
-    yield Row("Ingest, unchanged", _module("beam_jobs.images", **flags))
+    yield Row("Ingest, unchanged", run_module("beam_jobs.images", **flags))
 
 
 def photo_reading(photos: Path, work: Path) -> Iterator[Row]:
-    _module("beam_jobs.images", input=photos, data_dir=work, name="photos")
+    run_module("beam_jobs.images", input=photos, data_dir=work, name="photos")
     yield Row("tfds.load, one pass", measure(["-c", _LOAD, "photos", work]))
     peer = _rate("keras_folder_loader", photos)
     yield Row("Reader, 224 px", _rate("photo_reader", work), "Keras folder loader", peer)
@@ -73,7 +73,7 @@ def photo_reading(photos: Path, work: Path) -> Iterator[Row]:
 def photo_training(photos: Path, work: Path, timm_python: str, keras_fit: bool) -> Iterator[Row]:
     model = work / "model"
     ours = _scored(
-        _module("train.main", input=photos, data_dir=work / "fresh", model_dir=model), model
+        run_module("train.main", input=photos, data_dir=work / "fresh", model_dir=model), model
     )
     if timm_python:
         yield Row("Train", ours, "timm", measure([PEERS / "timm_finetune.py", photos], timm_python))
@@ -85,32 +85,32 @@ def photo_training(photos: Path, work: Path, timm_python: str, keras_fit: bool) 
 
 def photo_prediction(photos: Path, work: Path) -> Iterator[Row]:
     flags = {"model_dir": work / "model", "output": work / "predictions.csv"}
-    one = _module("train.predict", next(photos.glob("*/*")), **flags)
+    one = run_module("train.predict", next(photos.glob("*/*")), **flags)
     yield Row("Predict one", one)
-    every = _module("train.predict", photos, **flags)
+    every = run_module("train.predict", photos, **flags)
     rate = (len(_rows(work / "predictions.csv")) - 1) / max(every.seconds - one.seconds, 1e-3)
     peer = _rate("bare_forward", work / "model")
     yield Row("Predict all", dataclasses.replace(every, said={"rate": rate}), "bare model", peer)
 
 
 def shipping(work: Path) -> Iterator[Row]:
-    yield Row("Evaluate", _module("train.evaluate", model_dir=work / "model"))
+    yield Row("Evaluate", run_module("train.evaluate", model_dir=work / "model"))
     for format in ("saved_model", "litert", "onnx"):
         flags = {"model_dir": work / "model", "format": format, "output": work / format}
-        yield Row(f"Export {format}", _module("train.export", **flags))
+        yield Row(f"Export {format}", run_module("train.export", **flags))
 
 
 def table_ingest(folder: Path, target: str, work: Path, with_peer: bool = True) -> Iterator[Row]:
-    ours = _module("beam_jobs.tables", input=folder, target=target, data_dir=work, name="rows")
+    ours = run_module("beam_jobs.tables", input=folder, target=target, data_dir=work, name="rows")
     arguments = [PEERS / "stock_beam_csv.py", folder / "*.csv", work / "stock"]
     yield Row("Ingest", ours, *(("stock Beam", measure(arguments)) if with_peer else ()))
 
 
 def table_reading(folder: Path, target: str, work: Path) -> Iterator[Row]:
-    _module("beam_jobs.tables", input=folder, target=target, data_dir=work, name="rows")
+    run_module("beam_jobs.tables", input=folder, target=target, data_dir=work, name="rows")
     yield Row("tfds.load, one pass", measure(["-c", _LOAD, "rows", work]))
     net = {"model": "mlp", "hidden": 30, "batch_size": 32, "epochs": 2}
-    ours = _module("train.main", dataset="rows", data_dir=work, model_dir=work / "dense", **net)
+    ours = run_module("train.main", dataset="rows", data_dir=work, model_dir=work / "dense", **net)
     # The second epoch, since the first compiles. Each row of a report has that report's rate.
     steps = [row for row in _rows(work / "dense" / "history.csv") if row["loss"]]
     seconds = [1 / float(row["examples_per_second"]) for row in steps if row["epoch"] == "2"]
@@ -120,7 +120,7 @@ def table_reading(folder: Path, target: str, work: Path) -> Iterator[Row]:
 
 def table_training(folder: Path, target: str, work: Path) -> Iterator[Row]:
     model = work / "model"
-    ours = _module(
+    ours = run_module(
         "train.main", input=folder, target=target, data_dir=work / "fresh", model_dir=model
     )
     peer = measure([PEERS / "xgboost_fit.py", folder, target])
@@ -129,7 +129,7 @@ def table_training(folder: Path, target: str, work: Path) -> Iterator[Row]:
 
 def table_prediction(folder: Path, work: Path) -> Iterator[Row]:
     flags = {"model_dir": work / "model", "output": work / "predictions.csv"}
-    yield Row("Predict all", _module("train.predict", folder, **flags))
+    yield Row("Predict all", run_module("train.predict", folder, **flags))
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
