@@ -14,7 +14,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 # Needs Java 17, and Maven to fetch Beam's Flink job server. That listens on every interface, so it
 # runs in a Linux network namespace that has only loopback.
@@ -33,11 +33,11 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 .venv/installed: setup.py constraints.txt | $(BIN)/uv
-	$(INSTALL) -e .
+	$(INSTALL) -e '.[serve]'
 	touch $@
 
 .venv/installed-gpu: setup.py constraints.txt | $(BIN)/uv
-	$(INSTALL) -e '.[gpu]'
+	$(INSTALL) -e '.[gpu,serve]'
 	touch $@
 
 .venv/installed-dev: setup.py constraints.txt | $(BIN)/uv

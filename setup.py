@@ -4,8 +4,8 @@ from setuptools import find_packages, setup
 
 setup(
     name="yoga-pose",
-    version="0.1.0",
-    description="From a folder of photos or CSV shards to a trained TensorFlow model.",
+    version="0.2.0",
+    description="From a folder of photos, or a table, to a trained TensorFlow model.",
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     keywords=["tensorflow", "apache-beam", "tfds", "image-classification", "tabular"],

@@ -24,12 +24,12 @@ MADE = {
     "table_large": ("table", 2_000_000),
     "table_huge": ("table", 20_000_000),
 }
-FEATURES = ["start", "engine", "ingest", "read", "train", "predict", "ship"]
+FEATURES = ["start", "engine", "ingest", "read", "train", "predict", "use", "ship"]
 
 _INPUTS = flags.DEFINE_list(
     "inputs", [name for name in MADE if "huge" not in name], f"Any of {', '.join(MADE)}."
 )
-_FEATURES = flags.DEFINE_list("features", FEATURES, "What to time. predict and ship need train.")
+_FEATURES = flags.DEFINE_list("features", FEATURES, "What to time. The last three need train.")
 _PHOTOS = flags.DEFINE_string("photos", None, "A folder of your own, with a folder for each class.")
 _TABLE = flags.DEFINE_string("table", None, "A folder of your own numeric CSV files.")
 _TARGET = flags.DEFINE_string("target", None, "The column of --table to predict.")
@@ -70,6 +70,7 @@ def _photo_rows(name: str, folder: Path, work: Path) -> Iterator[cases.Row]:
         "read": cases.photo_reading(folder, work),
         "train": cases.photo_training(folder, work, timm, keras_fit=name == "photos_small"),
         "predict": cases.photo_prediction(folder, work),
+        "use": cases.photo_use(folder, work),
         "ship": cases.shipping(work),
     }
     for feature in ["ingest"] if name == "camera" else steps:
@@ -82,6 +83,7 @@ def _table_rows(name: str, folder: Path, target: str, work: Path) -> Iterator[ca
         "read": cases.table_reading(folder, target, work),
         "train": cases.table_training(folder, target, work),
         "predict": cases.table_prediction(folder, work),
+        "use": cases.table_use(folder, work),
         "ship": cases.shipping(work),
     }
     for feature in steps:

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,10 @@ from benchmarks.measure import Measured, measure
 PEERS = Path(__file__).with_name("peers")
 COMMANDS = [
     *(f"beam_jobs.{name}" for name in ("images", "tables")),
-    *(f"train.{name}" for name in ("main", "evaluate", "predict", "export", "demo")),
+    *(
+        f"train.{name}"
+        for name in ("main", "evaluate", "predict", "export", "compare", "serve", "demo")
+    ),
 ]
 _LOAD = """import sys, tensorflow_datasets as tfds
 for _ in tfds.load(sys.argv[1], data_dir=sys.argv[2], split="train").ragged_batch(1024): pass"""
@@ -72,6 +76,7 @@ def photo_reading(photos: Path, work: Path) -> Iterator[Row]:
 
 def photo_training(photos: Path, work: Path, timm_python: str, keras_fit: bool) -> Iterator[Row]:
     model = work / "model"
+    os.environ["YOGA_POSE_CACHE"] = str(work / "cache")  # Or an earlier run would do the work.
     ours = _scored(
         run_module("train.main", input=photos, data_dir=work / "fresh", model_dir=model), model
     )
@@ -93,7 +98,30 @@ def photo_prediction(photos: Path, work: Path) -> Iterator[Row]:
     yield Row("Predict all", dataclasses.replace(every, said={"rate": rate}), "bare model", peer)
 
 
+def photo_use(photos: Path, work: Path) -> Iterator[Row]:
+    photo, clip = next(photos.glob("*/*")), work / "clip.mp4"
+    run_module("benchmarks.data", "clip", clip, 30)
+    for title, function, file in [
+        ("model.predict, one photo", "one_photo", photo),
+        ("Video", "video", clip),
+        ("Endpoint", "endpoint", photo),
+    ]:
+        yield Row(title, run_module("benchmarks.using", function, work / "model", file))
+
+
+def table_use(folder: Path, work: Path) -> Iterator[Row]:
+    table, row = next(folder.glob("*.csv")), work / "row.csv"
+    with table.open() as file:
+        row.write_text(file.readline() + file.readline())
+    for title, function, file in [
+        ("DataFrame", "data_frame", table),
+        ("Endpoint", "endpoint", row),
+    ]:
+        yield Row(title, run_module("benchmarks.using", function, work / "model", file))
+
+
 def shipping(work: Path) -> Iterator[Row]:
+    yield Row("Compare", run_module("train.compare", work / "model", work / "model"))
     yield Row("Evaluate", run_module("train.evaluate", model_dir=work / "model"))
     for format in ("saved_model", "litert", "onnx"):
         flags = {"model_dir": work / "model", "format": format, "output": work / format}

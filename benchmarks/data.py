@@ -1,11 +1,12 @@
 """Made-up inputs that nothing was tuned to. Run as a command, so the measuring process stays small.
 
-Usage: python -m benchmarks.data photos|camera|table FOLDER COUNT
+Usage: python -m benchmarks.data photos|camera|clip|table PATH COUNT
 """
 
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -34,6 +35,19 @@ def camera(folder: Path, count: int) -> None:
     photos(folder, count, (4000, 3000))
 
 
+def clip(path: Path, seconds: int) -> None:
+    """H.264 at 720p and 30 frames a second, with a new pose every three seconds."""
+    random = np.random.default_rng(1)
+    with av.open(path, "w") as container:
+        stream = container.add_stream("h264", 30, {"preset": "ultrafast"}, width=1280, height=720)
+        for pose in np.resize(list(drawn.POSES), seconds // 3):
+            pixels = np.asarray(drawn.draw_pose(pose, random, 128).resize((1280, 720)))
+            for shift in range(90):
+                frame = av.VideoFrame.from_ndarray(np.roll(pixels, shift, 1), "rgb24")
+                container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
 def table(folder: Path, count: int) -> None:
     """Eight numbers, and a target that is Friedman's first function of five, with noise of 1."""
     random = np.random.default_rng(1)
@@ -49,4 +63,6 @@ def table(folder: Path, count: int) -> None:
 
 if __name__ == "__main__":
     kind, folder, count = sys.argv[1:]
-    {"photos": photos, "camera": camera, "table": table}[kind](Path(folder), int(count))
+    {"photos": photos, "camera": camera, "clip": clip, "table": table}[kind](
+        Path(folder), int(count)
+    )

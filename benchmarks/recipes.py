@@ -2,8 +2,8 @@
 
 python -m benchmarks.recipes --photos=DIR --wild=DIR --timm_python=PYTHON [--recipes=yoga_best]
 
-Each recipe starts with no dataset and no kept outputs. The defaults then run with one photo moved to
-another class, and with further seeds, which reuse both.
+Each recipe starts with no dataset and no kept outputs. The defaults then run with one photo moved
+to another class, and with further seeds, which reuse both.
 """
 
 import json

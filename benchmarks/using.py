@@ -1,7 +1,6 @@
-"""A warm prediction against the bare model, and the endpoint under load.
+"""What using a model costs once it is loaded. Each function prints its figures as JSON.
 
-python -m benchmarks.serving latency MODEL_DIR PHOTO
-python -m benchmarks.serving load MODEL_DIR PHOTO_OR_CSV
+Usage: python -m benchmarks.using FUNCTION MODEL_DIR FILE
 """
 
 import collections
@@ -13,9 +12,12 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 from pathlib import Path
 
+import av
 import numpy as np
+import pandas as pd
 import psutil
 from PIL import Image
 
@@ -26,7 +28,7 @@ REQUESTS = 1000
 CLIENTS = 8
 
 
-def latency(model_dir: str, photo: str) -> dict[str, float]:
+def one_photo(model_dir: str, photo: str) -> dict[str, float]:
     """Median milliseconds. The calls take turns, so that all of them meet the same noise."""
     model = train.load(model_dir)
     model.warm_up()
@@ -50,11 +52,32 @@ def latency(model_dir: str, photo: str) -> dict[str, float]:
             started = time.perf_counter()
             call()
             times[name].append(1000 * (time.perf_counter() - started))
-    return {name: round(statistics.median(own[10:]), 1) for name, own in times.items()}
+    return {f"{name} ms": statistics.median(own[10:]) for name, own in times.items()}
 
 
-def load(model_dir: str, file: str) -> dict[str, object]:
-    """The server's megabytes are taken after each tenth of the requests."""
+def data_frame(model_dir: str, table: str) -> dict[str, float]:
+    model, rows = train.load(model_dir), pd.read_csv(table)
+    model.predict(rows[:1])
+    row_seconds = statistics.median(timeit.repeat(lambda: model.predict(rows[:1]), number=1))
+    seconds = timeit.timeit(lambda: model.predict(rows), number=1)
+    return {"rate": len(rows) / seconds, "one row ms": 1000 * row_seconds}
+
+
+def video(model_dir: str, clip: str) -> dict[str, float]:
+    with av.open(clip) as container:
+        length = container.duration / av.time_base
+    model, process = train.load(model_dir), psutil.Process()
+    model.warm_up()
+    started = time.perf_counter()
+    megabytes = [process.memory_info().rss / 1e6 for _ in model.stream([clip]).blocks]
+    return {"times real time": length / (time.perf_counter() - started)} | _growth(megabytes)
+
+
+def _growth(megabytes: list[float]) -> dict[str, float]:
+    return {"MB half way": megabytes[len(megabytes) // 2], "MB at the end": megabytes[-1]}
+
+
+def endpoint(model_dir: str, file: str) -> dict[str, float]:
     command = [sys.executable, "-m", "train.serve", f"--model_dir={model_dir}", "--port=0"]
     body = Path(file).read_bytes()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
@@ -72,12 +95,12 @@ def load(model_dir: str, file: str) -> dict[str, object]:
                 for count, failed in enumerate(pool.map(fails, range(REQUESTS)), 1):
                     errors += failed
                     if not count % (REQUESTS // 10):
-                        megabytes.append(psutil.Process(server.pid).memory_info().rss >> 20)
+                        megabytes.append(psutil.Process(server.pid).memory_info().rss / 1e6)
             rate = round(REQUESTS / (time.perf_counter() - started), 1)
         finally:
             server.terminate()
-    return {"errors": errors, "requests_per_second": rate, "megabytes": megabytes}
+    return {"rate": rate, "errors": errors} | _growth(megabytes)
 
 
 if __name__ == "__main__":
-    print(json.dumps({"latency": latency, "load": load}[sys.argv[1]](*sys.argv[2:])))
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
