@@ -73,7 +73,7 @@ def read_rows(path: str) -> Iterator[Row]:
         except (ValueError, TypeError, RecursionError):
             raise UserError(
                 f"{path} is damaged, so the photos cannot keep their splits. Restore it, or "
-                "delete it to deal them afresh."
+                "delete it to choose them afresh."
             ) from None
 
 
