@@ -24,6 +24,7 @@ from beam_jobs.dataset.splits import SPLITS
 from benchmarks.cases import PEERS
 from benchmarks.measure import measure
 from train.runs.datasets import Dataset, open_dataset
+from train.runs.imports import import_tensorflow
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,6 +106,7 @@ def theirs(dataset: Dataset, peer: str, work: Path, python: str) -> Result:
 
 def _write_rows(dataset: Dataset, folder: Path) -> None:
     """The columns that our model gets, and the target."""
+    import_tensorflow()
     from train.tables.identity import as_arrow, stored_blocks
 
     schema, codes = dataset.schema, (FILES | PACKAGED)[dataset.name].codes
