@@ -62,8 +62,7 @@ class TableSettings(Settings):
         of_mlp = {"hidden", "embedding_size", "dropout"}
         by_model = {"linear": set(), "mlp": of_mlp, "tabm": of_mlp | {"members", "bins"}}
         used = set() if self.model_builder else by_model[self.model] | {"model"}
-        idle = set() if self.patience else {"patience"}
-        return super().unused() | idle | ((by_model["tabm"] | {"model"}) - used)
+        return super().unused() | ((by_model["tabm"] | {"model"}) - used)
 
     def suited_to(self, dataset: Dataset[Schema]) -> Self:
         schema, rows = dataset.schema, dataset.count("train")
