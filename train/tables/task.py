@@ -52,6 +52,10 @@ class TableTask(Task[Schema]):
 
         return TableJob(input, options)
 
+    def import_training(self) -> None:
+        super().import_training()
+        import train.tables.training  # noqa: F401
+
     def training(
         self, dataset: Dataset[Schema], settings: TableSettings, options: RunOptions
     ) -> Training:
