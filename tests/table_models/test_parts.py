@@ -49,6 +49,13 @@ def test_calendar_parts_are_those_of_the_calendar(moments):
         np.testing.assert_array_equal(parts[name], [*values, np.nan])
 
 
+@pytest.mark.parametrize(("days", "has_season"), [(200, False), (330, True)])
+def test_the_season_is_an_input_once_training_has_seen_most_of_a_year(days, has_season):
+    column = Column("when", "date", "string", quantiles=[0, days * dates.DAY])
+    (parts,) = dates.parts(tf.zeros([1, 1, 2]), [column])
+    assert ("day_of_year" in parts) == has_season
+
+
 @pytest.mark.parametrize(
     ("parameters", "format"),
     [

@@ -17,6 +17,8 @@ from train.tables.float64 import in_float64
 
 DAY = 86_400
 YEAR_DAYS = 365.25
+# After this many training days, the days to come soon reach a season that training has seen.
+MOST_OF_A_YEAR = 310
 # A cycle of 400 years starts on 1 March 2000, a Wednesday. A year from March ends on its leap day.
 _CYCLE_START = 11_017
 
@@ -66,7 +68,7 @@ def parts(dates: Any, columns: list[Column]) -> list[dict[str, Any]]:
             day_of_year = _quotient(_remainder(4 * day_of_century + 3, 1461), 4)
             month = _quotient(5 * day_of_year + 2, 153)
             own["day_of_month"] = day_of_year - _quotient(153 * month + 2, 5)
-            if span >= 350:
+            if span >= MOST_OF_A_YEAR:
                 own |= {"month": month, "day_of_year": day_of_year}
         found.append(own)
     return found
