@@ -46,7 +46,7 @@ def fit(
         **flags: Any other flag of `train.main`, such as `target="price"` or `epochs=3`.
     """
     given = options.checked(flags, [RunOptions, *SETTINGS, *INGEST_OPTIONS])
-    how, given = options.split_off(given, RunOptions)
+    how = RunOptions(**options.split_off(given, RunOptions)[0])
     folder: ModelFolder = ModelFolder(model_dir or _new_folder())
     root = data_root(data_dir)
     if input is None:
@@ -57,7 +57,7 @@ def fit(
     else:
         data, data_flags = _ingested_from_memory(input, root, dataset, given, folder), []
     task = TASKS[data.kind]
-    run(task, data, _settings(task, given), folder, RunOptions(**how), data_flags)
+    run(task, data, _settings(task, given), folder, how, data_flags)
     if data_flags and getattr(data.schema, "unlabelled", None):
         _advise_on_unlabelled(input, data.schema.unlabelled, folder, given)
     return Model(folder)
@@ -70,7 +70,8 @@ def _new_folder() -> str:
 
 def _settings(task: Task, given: Mapping[str, Any]) -> Settings:
     own, rest = options.split_off(given, task.settings)
-    if foreign := [f"--{name}" for name in options.split_off(rest, task.ingest_options)[1]]:
+    known = options.fields_of(task.ingest_options, RunOptions)
+    if foreign := [f"--{name}" for name in rest if name not in known]:
         raise UserError(f"This dataset holds {task.noun}. Drop {', '.join(foreign)}.")
     return task.settings(**own)
 
@@ -106,7 +107,8 @@ def _ingested(
     values = options.split_off(given, task.ingest_options)[0]
     if values.get("labels"):
         values["labels"] = files.absolute(values["labels"])
-    request = ingest.Request(task, input, task.ingest_options(**values), root, name)
+    threads = given.get("direct_num_workers", 0)
+    request = ingest.Request(task, input, task.ingest_options(**values), root, name, threads)
     if present := folder.run_so_far():  # Other records would be refused, so must replace nothing.
         request = dataclasses.replace(
             request, name=name or present.dataset, only=present.fingerprint

@@ -18,6 +18,7 @@ _INPUT = flags.DEFINE_string("input", None, "Photos, a table or a database, to i
 _DATASET = flags.DEFINE_string(
     "dataset", None, "The dataset's name. Default: yoga_pose, or a table's file name."
 )
+flags.DEFINE_alias("name", "dataset")  # As the two jobs call it.
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "Where datasets are. Default: TFDS's folder.")
 define_settings()
 settings.define_flags(RunOptions, *INGEST_OPTIONS)

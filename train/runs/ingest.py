@@ -23,6 +23,7 @@ class Request:
     options: Any
     data_dir: str
     name: str | None  # If None, a name is picked under which no other data is replaced.
+    threads: int = 0  # 0 takes every core.
     only: str = ""  # If given, the fingerprint that the records must have to be published.
 
 
@@ -65,7 +66,9 @@ def answer() -> None:
                 job = request.task.ingest_job(request.input, request.options)
                 wanted = request.task.dataset_name(request.input)
                 name = name or protocol.free_name(job, request.data_dir, wanted)
-                protocol.ingest(job, dataset_path(request.data_dir, name), only=request.only)
+                beam_flags = [f"--direct_num_workers={request.threads}"] if request.threads else []
+                path = dataset_path(request.data_dir, name)
+                protocol.ingest(job, path, beam_flags, only=request.only)
             except (UserError, OSError) as cause:
                 error = (OtherRecords if isinstance(cause, OtherRecords) else UserError)(str(cause))
         pickle.dump((said.getvalue(), name, error), reply)

@@ -28,6 +28,7 @@ class RunOptions:
     cache_gb: float = setting(
         4.0, "Photos: the disk space for frozen blocks' outputs, kept between runs. 0 keeps none."
     )
+    direct_num_workers: int = setting(0, "Threads for ingesting --input. 0 takes every core.")
 
 
 @dataclasses.dataclass(frozen=True)
