@@ -83,6 +83,8 @@ def test_a_comparison_pairs_the_shared_examples():
     assert result.margin == pytest.approx(1.968 * np.sqrt(0.05 * 0.95 / 299), rel=1e-3)
     assert "-5.0% (95% interval -7.5% to -2.5%).\nb is better." in str(result)
     assert "Neither" in str(compare(["a", "b"], first, answers(rows % 20 >= 5)))
+    same = answers(np.ones(25, bool))  # That they agree on 25 proves no more than this.
+    assert "(95% interval -13.3% to +13.3%)" in str(compare(["a", "b"], same, same))
     assert "too little" in str(compare(["a", "b"], first, answers(np.ones(19, bool))))
     with pytest.raises(UserError, match="share no held-out example"):
         compare(["a", "b"], first, answers(np.ones(9, bool), rows=np.arange(900, 909)))

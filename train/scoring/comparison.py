@@ -73,14 +73,11 @@ def compare(names: Sequence[str], first: Outcomes, second: Outcomes) -> Comparis
     measure = measures.headline(first) if is_alike else measures.usual(first)
     if intervals.count_groups(second) < intervals.count_groups(first):
         first = dataclasses.replace(first, groups=second.groups)
-    return Comparison(
-        names,
-        measure,
-        len(first.targets),
-        intervals.count_groups(first),
-        (measure(first), measure(second)),
-        intervals.difference(measure, first, second)[1],
-    )
+    groups, margin = intervals.count_groups(first), intervals.difference(measure, first, second)[1]
+    if measure.is_share and margin < 1e-9:  # Models that agree here may still differ elsewhere.
+        margin = intervals.wilson(0, groups)[1] or 0.0
+    scores = measure(first), measure(second)
+    return Comparison(names, measure, len(first.targets), groups, scores, margin)
 
 
 def _shared(first: Outcomes, second: Outcomes) -> tuple[Outcomes, Outcomes]:
