@@ -124,7 +124,7 @@ def summary(outcome: Outcome) -> str:
     splits = ", ".join(f"{results.stored(split):,} {split}" for split in outcome.distinct)
     lines = [
         f"Stored {results.stored():,} photos: {splits}.",
-        f"Classes ({len(labels):,}): {quote_few(labels, 4)}.",
+        f"Classes ({len(labels):,}): {quote_few(labels)}.",
         outcome.rule.sentence,
     ]
     if copies := results.stored() - sum(outcome.distinct.values()):
@@ -133,7 +133,10 @@ def summary(outcome: Outcome) -> str:
         lines.append(f"Sets of related photos, such as crops or frames of a burst: {related:,}.")
     if listed := sum(part.items for part in results.rejected):
         other = listed - results.unusable
-        lines.append(f"Listed in rejected.csv: {results.unusable:,} unusable, {other:,} other.")
+        lines.append(
+            f"Not stored, and listed in rejected.csv: {results.unusable:,} unusable photos, and "
+            f"{other:,} other files or rows."
+        )
     return "\n".join([*lines, *outcome.notes])
 
 

@@ -35,7 +35,7 @@ def test_the_default_model_comes_close_to_the_noise(tmp_path):
     assert 0.85 < test["interval_coverage"] < 0.95
 
 
-def test_training_stops_once_validation_does_unless_epochs_are_given(tmp_path):
+def test_training_stops_once_validation_does_unless_epochs_are_given(tmp_path, capsys):
     noise = np.random.default_rng(0).normal(size=(300, 7))
     tables.ingested(tmp_path, (dict(zip("abcdefy", row, strict=True)) for row in noise), "y")
     folder = ModelFolder(tmp_path / "m")
@@ -43,6 +43,7 @@ def test_training_stops_once_validation_does_unless_epochs_are_given(tmp_path):
     train.fit(**given, model_dir=folder.path)
     most = folder.trained().settings["epochs"]
     assert epochs_trained(folder) == folder.trained().kept_epoch + settings.PATIENCE < most
+    assert f"not improved after epoch {folder.trained().kept_epoch}." in capsys.readouterr().out
     train.fit(**given, model_dir=folder.path, epochs=most + 1)
     assert epochs_trained(folder) == most + 1
 

@@ -112,6 +112,8 @@ def _train(
             checkpoint_seconds=options.checkpoint_seconds,
         )
         kept = trainer.progress.best_epoch
+        if chief and trainer.progress.epoch < settings.epochs:
+            print(f"Stopped early, since validation has not improved after epoch {kept}.")
         with strategy.scope():
             last = task.refitting(training)
             last_trainer = last and _trainer(last, settings, options)
