@@ -12,7 +12,9 @@ from tests.docs import ROOT, snippets
 from tests.table_models import tables
 from tests.tables.made import ingest
 
-PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+PAGES = [
+    str(path.relative_to(ROOT)) for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+]
 
 
 def commands(page):

@@ -9,7 +9,9 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
+from beam_jobs.options import TableOptions
 from tests.images.drawn import ingest
+from tests.tables.made import ingest as ingest_table
 from train import drawn
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -53,6 +55,15 @@ def test_show_batch(run, yoga_pose):
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed")
 def test_pytorch_loader(run, yoga_pose):
     assert run("pytorch_loader.py")["images"].shape == (8, 3, 224, 224)
+
+
+def test_sample_data_is_what_the_walkthroughs_say(run, tmp_path, capsys):
+    run("sample_data.py")
+    ingest(str(tmp_path / "export"), tmp_path / "data" / "yoga_pose" / "1.0.0")
+    ingest_table(str(tmp_path / "sales.xlsx"), TableOptions(target="Sales"), "sales", "data")
+    said = [line for line in capsys.readouterr().out.splitlines() if str(tmp_path) not in line]
+    pages = "".join(path.read_text() for path in EXAMPLES.parent.glob("docs/walkthrough-*.md"))
+    assert len(said) >= 8 and [line for line in said if line not in pages] == []
 
 
 def test_the_notebook_runs_after_tensorflow_is_at_work(run):
