@@ -11,6 +11,7 @@ from train.images.splits import Split
 
 CANDIDATES = 3
 MAX_ERROR = 0.03
+_SURE_ERROR = 0.004  # Even garments of one cut, on black, hardly ever fit this well.
 _BLOCK = 128
 _WINDOWS = [
     (0, 0, 1, 1),
@@ -38,7 +39,7 @@ def find_recrops(
     )
     originals, photos = train.fetch(candidates.ravel().tolist()), held_out.fetch(range(len(asked)))
 
-    def confirmed(rows: np.ndarray) -> dict[int, int]:
+    def compared(rows: np.ndarray) -> np.ndarray:
         own = np.stack([_views(photos[row]) for row in rows])
         errors = np.ones((len(rows), count))
         for place, column in enumerate(candidates[rows].T):
@@ -46,13 +47,21 @@ def find_recrops(
             for view in range(len(_WINDOWS)):
                 for pair in ((own[:, 0], other[:, view]), (other[:, 0], own[:, view])):
                     errors[:, place] = np.minimum(errors[:, place], compare.recrop_error(*pair))
-        # Photos with one backdrop all fit well, so a re-crop must fit far better than the rest.
-        limits = np.minimum(MAX_ERROR, errors.max(1) / 4)
-        matches = (errors.min(1) < limits) & compare.has_texture(own[:, 0])
-        closest = candidates[rows, errors.argmin(1)]
-        return dict(zip(rows[matches].tolist(), closest[matches].tolist(), strict=True))
+        return np.where(compare.has_texture(own[:, 0])[:, None], errors, 1.0)
 
-    return dict(pair for found in ordered_map(confirmed, blocks, cores()) for pair in found.items())
+    errors = np.concatenate(list(ordered_map(compared, blocks, cores())))
+    rows = np.flatnonzero(errors.min(1) < _limits(errors, train.related[candidates]))
+    return dict(zip(rows.tolist(), candidates[rows, errors[rows].argmin(1)].tolist(), strict=True))
+
+
+def _limits(errors: np.ndarray, related: np.ndarray) -> np.ndarray:
+    """A re-crop must fit far better than other photos do, which before one backdrop is well.
+
+    A photo has one original, so how well the unrelated runners-up fit is what chance gives.
+    """
+    closest = np.take_along_axis(related, errors.argmin(1)[:, None], 1)
+    by_chance = np.quantile(np.where(related == closest, 1.0, errors).min(1), 0.05)
+    return np.minimum(np.clip(by_chance / 4, _SURE_ERROR, MAX_ERROR), errors.max(1) / 4)
 
 
 def _unit(values: np.ndarray) -> np.ndarray:
