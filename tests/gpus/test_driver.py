@@ -68,6 +68,6 @@ def test_make_demo_installs_the_locked_gpu_extra_where_there_is_a_driver(driver)
         make = ["make", "--dry-run", "--always-make", "demo"]
         return subprocess.check_output(make, cwd=ROOT, text=True)
 
-    assert "[gpu]" not in plan("exit 9")
-    assert "-e '.[gpu]'" in plan(WORKING)
+    assert "[gpu" not in plan("exit 9")
+    assert "-e '.[gpu,serve]'" in plan(WORKING)
     assert "\nnvidia-cudnn-cu12==" in (ROOT / "constraints.txt").read_text()

@@ -2,12 +2,12 @@ import io
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import tensorflow_datasets as tfds
 from PIL import Image
 
 from tests.dataset.stored import OFFLINE, records
+from tests.docs import ROOT
 from tests.images.drawn import class_files, write
 
 
@@ -22,9 +22,9 @@ def whole_side(path):
 
 def test_kills_and_full_disks_leave_a_whole_dataset(tmp_path):
     source, path = write(tmp_path / "in", class_files(each=6)), tmp_path / "data/poses/1.0.0"
-    line = [sys.executable, Path(__file__).with_name("interrupt.py"), source, path]
+    line = [sys.executable, "-m", "tests.images.interrupt", source, path]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(line, **pipes) as helper:
+    with subprocess.Popen(line, cwd=ROOT, **pipes) as helper:
 
         def rebuild(fault, moment, side):
             print(fault, moment, side, file=helper.stdin, flush=True)

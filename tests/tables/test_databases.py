@@ -113,7 +113,8 @@ def test_a_rerun_sees_changed_rows(tmp_path, sqlite, capsys):
     assert 0.25 in {row["price"] for row in from_query(sqlite, tmp_path).rows}
 
 
-def test_workers_read_the_result_from_the_bucket(sqlite, bucket):
+def test_remote_workers_read_the_result_from_the_bucket(sqlite, bucket, monkeypatch):
+    monkeypatch.setattr("beam_jobs.tables.job.has_remote_workers", lambda _: True)
     ingest(sqlite, TableOptions("price", query=QUERY), "made", bucket.url)
     assert any(name.endswith(database.SNAPSHOT_NAME) for name in bucket.reads)
     assert not any(name.endswith(database.SNAPSHOT_NAME) for name in bucket.objects)
