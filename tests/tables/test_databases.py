@@ -114,7 +114,7 @@ def test_a_rerun_sees_changed_rows(tmp_path, sqlite, capsys):
 
 
 def test_remote_workers_read_the_result_from_the_bucket(sqlite, bucket, monkeypatch):
-    monkeypatch.setattr("beam_jobs.tables.job.has_remote_workers", lambda _: True)
+    monkeypatch.setattr("beam_jobs.runtime.options.has_remote_workers", lambda _: True)
     ingest(sqlite, TableOptions("price", query=QUERY), "made", bucket.url)
     assert any(name.endswith(database.SNAPSHOT_NAME) for name in bucket.reads)
     assert not any(name.endswith(database.SNAPSHOT_NAME) for name in bucket.objects)
