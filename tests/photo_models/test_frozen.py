@@ -120,3 +120,11 @@ def test_a_folder_that_cannot_be_made_stops_nothing(tmp_path):
     kept = KeptOutputs(tmp_path / "file" / "cache", 1e9)
     kept.put("0" * 64, b"outputs")
     assert kept.get("0" * 64) is None
+
+
+def test_a_run_does_without_int8_where_it_changes_the_outputs(home, trained, tmp_path, monkeypatch):
+    assert "int8" not in trained.trained().findings["unused_settings"]
+    monkeypatch.setattr(
+        int8, "_rotated", lambda weights, _: {k: 30 * v for k, v in weights.items()}
+    )
+    assert "int8" in tiny.train(home, tmp_path).trained().findings["unused_settings"]

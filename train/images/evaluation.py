@@ -19,6 +19,7 @@ from train.engine.forward import Forward
 from train.images import identity, inputs, report
 from train.images.familiarity import answering
 from train.images.model import load_model
+from train.images.settings import UNUSED
 from train.images.splits import open_splits
 from train.images.streaming import classifier
 from train.images.viewed import Recrops, Viewed, known_scores
@@ -56,7 +57,7 @@ def score_run(
     findings = {
         "recrops": {split: list(own.items()) for split, own in recrops.items()},
         "commonest": commonest,
-        report.UNUSED: training.unused_settings,
+        UNUSED: training.unused_settings,
     }
     return dataclasses.replace(scored, rows=lambda: [_block(rows)], findings=findings)
 

@@ -11,11 +11,13 @@ import tensorflow as tf
 
 from train.engine import models
 from train.engine.forward import Forward
+from train.images.inputs import joined
 from train.images.int8 import quantized
 from train.images.transformer import TokenDropout, odd_patches
 
 # Raise it when the same weights and photo come to give other outputs.
 _VERSION = 1
+_LEAST_COSINE = 0.93
 
 
 class Frozen:
@@ -37,6 +39,16 @@ class Frozen:
                 outputs[-1] = layer(outputs[-1])
         self.forward = Forward(keras.Model(outputs[0], outputs[1:]), tf.distribute.get_strategy())
         self._digest = _digest([trunk, untuned], [_VERSION, tf.__version__, int8])
+
+    def agrees_with(self, other: "Frozen", batches: tf.data.Dataset) -> bool:
+        """A few huge activations, as DINOv2-base has, leave int8 no digits for all the others."""
+        for ours, theirs in zip(
+            *(joined(own.forward(batches)) for own in (self, other)), strict=True
+        ):
+            lengths = np.linalg.norm(ours, axis=-1) * np.linalg.norm(theirs, axis=-1)
+            if not np.mean((ours * theirs).sum(-1) / (lengths + 1e-12)) > _LEAST_COSINE:
+                return False
+        return True
 
     def key(self, encoded: bytes) -> str:
         """Equal only where the outputs are."""

@@ -10,6 +10,7 @@ from PIL import Image
 from beam_jobs.images.decode import as_jpeg, stored_jpeg
 from train import report
 from train.images.label_check import Doubt
+from train.images.settings import UNUSED
 from train.images.splits import Split
 from train.images.viewed import Recrops, Viewed
 from train.report import charts
@@ -17,7 +18,6 @@ from train.report.classes import by_class
 from train.runs.folder import ModelFolder
 from train.scoring.outcomes import Scores
 
-UNUSED = "unused_settings"  # Its key in the record's findings.
 _SHOWN = 24
 _THUMBNAIL = 160
 

@@ -16,6 +16,7 @@ from train.runs.settings import Settings, within
 EXAMPLES_A_CLASS = 115
 FEWEST_EXAMPLES = 1600
 IMAGE_SIZE = 168
+UNUSED = "unused_settings"  # Their key in the findings of a run's record.
 EPOCH_RANGE = (2, 12)
 STEPS = 500
 FEWEST_NORMALIZED = 4  # With fewer photos in a batch, BatchNorm keeps the model from learning.

@@ -16,6 +16,7 @@ from train.engine import devices
 from train.images import inputs
 from train.images.familiarity import Answer, answering
 from train.images.model import in_int8, load_model
+from train.images.settings import UNUSED
 from train.runs.folder import ModelFolder
 
 Read = Callable[[], bytes]
@@ -34,7 +35,8 @@ def classifier(folder: ModelFolder[PhotoSchema]) -> Callable[[Iterable[Read]], I
     answer = _traced(model)
     # Beside bfloat16, int8 gains too little to pay for asking twice.
     is_slow = settings["precision"] != "float32" and devices.fastest_policy() == "float32"
-    if is_slow and settings.get("int8") and (quick := in_int8(model)):
+    held_in_training = settings.get("int8") and "int8" not in record.findings.get(UNUSED, ())
+    if is_slow and held_in_training and (quick := in_int8(model)):
         answer = functools.partial(_checked, _traced(quick), answer)
 
     def stored(read: Read) -> bytes | str:

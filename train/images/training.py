@@ -110,6 +110,11 @@ class PhotoTraining:
         # Held-out photos go through the model as it is saved, so that the scores are its own.
         exact = Frozen(trunk, untuned, int8=False)
         quick = Frozen(trunk, untuned, int8=True) if self._int8 else exact
+        if self._int8:
+            train = self._splits["train"]
+            some = np.arange(len(train))[:: -(-len(train) // _SAMPLES)]
+            if not quick.agrees_with(exact, Decoded(train, exact.size, batch).in_order(some)):
+                quick, self._int8 = exact, False
         self._sources = caches = {
             name: TrunkCache(split, batch, quick if name == "train" else exact, kept)
             for name, split in self._splits.items()
