@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from beam_jobs.common.errors import UserError
 
@@ -109,6 +109,16 @@ def read_bytes(path: PathLike) -> bytes:
 def write_bytes(path: PathLike, content: bytes) -> None:
     with create_file(path) as file:
         file.write(content)
+
+
+def write_arrays(path: PathLike, *arrays: Any, **named: Any) -> None:
+    """An .npz file, which replaces `path` once it is whole."""
+    import numpy as np
+
+    content = io.BytesIO()  # Zip files are written with seeks, which a bucket does not allow.
+    np.savez(content, *arrays, allow_pickle=False, **named)
+    with replacing(path) as file:
+        file.write(content.getbuffer())
 
 
 def stat_file(path: PathLike) -> File | None:

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -17,6 +18,16 @@ _lasting_pool = functools.cache(ThreadPoolExecutor)
 def cores() -> int:
     """The cores that this process may use, which can be fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def background(cancelled: threading.Event) -> Iterator[ThreadPoolExecutor]:
+    """One further thread. Leaving the block sets `cancelled`, so that long work can give up."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool
+        finally:
+            cancelled.set()
 
 
 def ordered_map(

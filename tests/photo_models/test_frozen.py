@@ -12,9 +12,12 @@ from hypothesis import strategies as st
 from tests.photo_models import tiny
 from train.images import int8
 from train.images.frozen import Frozen, untuned_copy
+from train.images.inputs import Decoded
 from train.images.kept_outputs import KeptOutputs
 from train.images.model import build_parts
+from train.images.splits import open_splits
 from train.images.transformer import Block, TokenDropout, folded
+from train.runs.datasets import open_dataset
 
 
 def random_block(random, last, width=64):
@@ -68,8 +71,11 @@ def test_a_key_changes_with_all_that_decides_the_outputs(home):
         untuned = untuned_copy(parts.tuned)
         if nudged:
             untuned.weights[-1].assign_add(keras.ops.ones_like(untuned.weights[-1]))
-        return Frozen(parts.trunk, untuned, int8).key(photo)
+        frozen = Frozen(parts.trunk, untuned)
+        return (frozen.in_int8(photos) if int8 else frozen).key(photo)
 
+    train = open_splits(open_dataset(str(home / "data"), "yoga_pose"))["train"]
+    photos = Decoded(train, tiny.settings(home).image_size).in_order()
     assert (plain := key()) == key(token_share=0.9, dropout=0.5)
     others = [key(b"b"), key(int8=True), key(nudged=True), key(image_size=35), key(tuned_blocks=1)]
     assert len({plain, *others, key(precision="mixed_bfloat16")}) == 7
@@ -123,8 +129,9 @@ def test_a_folder_that_cannot_be_made_stops_nothing(tmp_path):
 
 
 def test_a_run_does_without_int8_where_it_changes_the_outputs(home, trained, tmp_path, monkeypatch):
-    assert "int8" not in trained.trained().findings["unused_settings"]
+    assert trained.trained().findings["int8_holds"]
     monkeypatch.setattr(
         int8, "_rotated", lambda weights, _: {k: 30 * v for k, v in weights.items()}
     )
-    assert "int8" in tiny.train(home, tmp_path).trained().findings["unused_settings"]
+    findings = tiny.train(home, tmp_path).trained().findings
+    assert not findings["int8_holds"] and "int8" in findings["unused_settings"]

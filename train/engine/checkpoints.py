@@ -38,11 +38,8 @@ class Checkpoint:
 def save(folder: epath.Path, checkpoint: Checkpoint) -> None:
     progress = checkpoint.progress
     header = json.dumps([dataclasses.asdict(progress), len(checkpoint.state)])
-    # Zip files are written with seeks, which a bucket does not allow.
-    content = io.BytesIO()
-    np.savez(content, header, *checkpoint.state, *checkpoint.best_weights)
-    with files.replacing(path := folder / f"step-{progress.step:010d}.npz") as file:
-        file.write(content.getbuffer())
+    path = folder / f"step-{progress.step:010d}.npz"
+    files.write_arrays(path, header, *checkpoint.state, *checkpoint.best_weights)
     # One of a later step is damaged, or training would have gone on from it.
     paths = _paths(folder)
     kept = paths[: paths.index(path) + 1][-KEPT:]

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 
 import numpy as np
 import tensorflow as tf
@@ -23,9 +24,16 @@ _READ_AT_ONCE = 64
 class TrunkCache:
     """A split as the trunk's outputs. It has the methods of Decoded."""
 
-    def __init__(self, split: Split, batch_size: int, frozen: Frozen, kept: KeptOutputs) -> None:
+    def __init__(
+        self,
+        split: Split,
+        batch_size: int,
+        frozen: Frozen,
+        kept: KeptOutputs,
+        cancelled: threading.Event,
+    ) -> None:
         self._photos = Decoded(split, frozen.size, batch_size)
-        self._split, self._frozen, self._kept = split, frozen, kept
+        self._split, self._frozen, self._kept, self._cancelled = split, frozen, kept, cancelled
         count, shape = len(split), frozen.shape
         # The stored shards are uneven once duplicates are left out, so the photos are cut anew.
         self._shards = np.array_split(np.arange(count), len(split.files))
@@ -51,6 +59,8 @@ class TrunkCache:
                 self._frozen.description, len(keys), "photos", iterable=rows, disable=not shown
             )
             for (number, key), (values, untuned) in zip(keys.items(), rows, strict=True):
+                if self._cancelled.is_set():
+                    raise CancelledError
                 content = untuned.tobytes() + values.astype(self._frozen.dtype).tobytes()
                 self._kept.put(key, content)
                 self._take(number, content)

@@ -40,6 +40,7 @@ def score_run(
     held_out: Mapping[str, Viewed],
     recrops: Recrops,
     training: report.Training,
+    int8_holds: bool,
 ) -> Scored:
     names = folder.trained().schema.labels
     commonest = int(np.bincount(training.split.labels).argmax())
@@ -57,6 +58,7 @@ def score_run(
     findings = {
         "recrops": {split: list(own.items()) for split, own in recrops.items()},
         "commonest": commonest,
+        "int8_holds": int8_holds,
         UNUSED: training.unused_settings,
     }
     return dataclasses.replace(scored, rows=lambda: [_block(rows)], findings=findings)

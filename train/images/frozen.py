@@ -1,9 +1,10 @@
 """A model's layers as they were pretrained, whose outputs therefore never change."""
 
+import copy
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import keras
 import numpy as np
@@ -11,8 +12,8 @@ import tensorflow as tf
 
 from train.engine import models
 from train.engine.forward import Forward
+from train.images import int8
 from train.images.inputs import joined
-from train.images.int8 import quantized
 from train.images.transformer import TokenDropout, odd_patches
 
 # Raise it when the same weights and photo come to give other outputs.
@@ -23,42 +24,51 @@ _LEAST_COSINE = 0.93
 class Frozen:
     """From pixels to the trunk's output, and the embedding that the later blocks make of that."""
 
-    def __init__(self, trunk: keras.Model, untuned: keras.Model, int8: bool) -> None:
-        stages = [part.layers for part in (trunk, untuned)]
+    def __init__(self, trunk: keras.Model, untuned: keras.Model) -> None:
+        self._parts = trunk, untuned
         self.size, self.shape = trunk.input_shape[1], trunk.output_shape[1:]
-        self.description = "Frozen blocks" + ", in int8" * int8
+        self.description = "Frozen blocks"
         self.width = untuned.output_shape[-1]
         # Forward widens half-precision values, so storing them in half precision loses nothing.
         self.dtype = np.dtype(tf.as_dtype(trunk.layers[-1].compute_dtype).as_numpy_dtype)
-        if int8:
-            stages, self.dtype = list(map(quantized, stages)), np.dtype(tf.bfloat16.as_numpy_dtype)
-        outputs = [keras.Input(trunk.input_shape[1:])]
-        for layers in stages:
-            outputs.append(outputs[-1])
-            for layer in layers:
-                outputs[-1] = layer(outputs[-1])
-        self.forward = Forward(keras.Model(outputs[0], outputs[1:]), tf.distribute.get_strategy())
-        self._digest = _digest([trunk, untuned], [_VERSION, tf.__version__, int8])
+        self.forward = self._through(part.layers for part in self._parts)
+        self._digest = _digest(self._parts)
 
-    def agrees_with(self, other: "Frozen", batches: tf.data.Dataset) -> bool:
-        """A few huge activations, as DINOv2-base has, leave int8 no digits for all the others."""
-        for ours, theirs in zip(
-            *(joined(own.forward(batches)) for own in (self, other)), strict=True
-        ):
-            lengths = np.linalg.norm(ours, axis=-1) * np.linalg.norm(theirs, axis=-1)
-            if not np.mean((ours * theirs).sum(-1) / (lengths + 1e-12)) > _LEAST_COSINE:
-                return False
-        return True
+    def in_int8(self, photos: tf.data.Dataset) -> "Frozen | None":
+        """A quicker copy, unless its outputs for these photos are off.
+
+        A few huge activations, as DINOv2-base has, leave int8 no digits for all the others.
+        """
+        quick = copy.copy(self)
+        quick.description += ", in int8"
+        quick.dtype = np.dtype(tf.bfloat16.as_numpy_dtype)
+        quick.forward = self._through(int8.quantized(part.layers) for part in self._parts)
+        quick._digest = hashlib.sha256(self._digest + b"int8").digest()
+        outputs = (joined(own.forward(photos)) for own in (self, quick))
+        return quick if all(map(_agree, *outputs)) else None
 
     def key(self, encoded: bytes) -> str:
         """Equal only where the outputs are."""
         return hashlib.sha256(self._digest + encoded).hexdigest()
 
+    def _through(self, stages: Iterable[Sequence[keras.Layer]]) -> Forward:
+        outputs = [keras.Input((self.size, self.size, 3))]
+        for layers in stages:
+            outputs.append(outputs[-1])
+            for layer in layers:
+                outputs[-1] = layer(outputs[-1])
+        return Forward(keras.Model(outputs[0], outputs[1:]), tf.distribute.get_strategy())
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    return bool(np.mean((first * second).sum(-1) / (lengths + 1e-12)) > _LEAST_COSINE)
+
 
 def untuned_copy(tuned: keras.Model) -> keras.Model:
     """Call it before training. It gives the embedding by which labels are judged."""
 
-    def copy(layer: keras.Layer) -> keras.Layer:
+    def clone(layer: keras.Layer) -> keras.Layer:
         is_dropout = isinstance(layer, TokenDropout)
         return (
             _Subject(dtype=layer.dtype_policy.name)
@@ -66,7 +76,7 @@ def untuned_copy(tuned: keras.Model) -> keras.Model:
             else layer.from_config(layer.get_config())
         )
 
-    untuned = keras.models.clone_model(tuned, clone_function=copy)
+    untuned = keras.models.clone_model(tuned, clone_function=clone)
     untuned.set_weights(tuned.get_weights())
     return untuned
 
@@ -78,8 +88,8 @@ class _Subject(keras.Layer):
         return odd_patches(tokens, 0.25)
 
 
-def _digest(parts: Iterable[keras.Model], further: list[object]) -> bytes:
-    digest = hashlib.sha256(repr(further).encode())
+def _digest(parts: Iterable[keras.Model]) -> bytes:
+    digest = hashlib.sha256(f"{_VERSION} {tf.__version__}".encode())
     for part in parts:
         config = json.dumps(keras.saving.serialize_keras_object(part), default=repr)
         # Keras numbers its layers' names through a process.

@@ -37,6 +37,16 @@ def quantized(layers: Sequence[keras.Layer]) -> list[keras.Layer]:
     return result
 
 
+def quantized_model(model: keras.Model) -> keras.Model | None:
+    """A stored model with its blocks in int8, or None if that gains nothing."""
+    parts = [part for part in model.layers if part.name in ("trunk", "tuned") and gains(part)]
+
+    def replace(layer: keras.Layer) -> keras.Layer:
+        return keras.Sequential(quantized(layer.layers)) if layer in parts else layer
+
+    return keras.models.clone_model(model, clone_function=replace) if parts else None
+
+
 class Int8Blocks(keras.Layer):
     def __init__(self, blocks: Sequence[Block]) -> None:
         super().__init__(dtype="float32")

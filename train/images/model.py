@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from beam_jobs.common.errors import UserError
 from train.engine import devices, models
-from train.images import int8, transformer
+from train.images import transformer
 from train.images.backbones.load import load_layers
 from train.images.centres import Blend
 from train.images.familiarity import Familiarity
@@ -78,16 +78,6 @@ def load_model(folder: ModelFolder, precision: str | None = None) -> keras.Model
         if part.name in ("trunk", "tuned"):
             set_precision(part, "float32" if asked == "float32" else "auto")
     return model
-
-
-def in_int8(model: keras.Model) -> keras.Model | None:
-    """A stored model with its blocks in int8, or None if that gains nothing."""
-    parts = [part for part in model.layers if part.name in ("trunk", "tuned") and int8.gains(part)]
-
-    def replace(layer: keras.Layer) -> keras.Layer:
-        return keras.Sequential(int8.quantized(layer.layers)) if layer in parts else layer
-
-    return keras.models.clone_model(model, clone_function=replace) if parts else None
 
 
 def set_precision(model: keras.Layer, precision: str) -> None:

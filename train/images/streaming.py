@@ -15,8 +15,7 @@ from beam_jobs.images.schema import PhotoSchema
 from train.engine import devices
 from train.images import inputs
 from train.images.familiarity import Answer, answering
-from train.images.model import in_int8, load_model
-from train.images.settings import UNUSED
+from train.images.model import load_model
 from train.runs.folder import ModelFolder
 
 Read = Callable[[], bytes]
@@ -35,9 +34,11 @@ def classifier(folder: ModelFolder[PhotoSchema]) -> Callable[[Iterable[Read]], I
     answer = _traced(model)
     # Beside bfloat16, int8 gains too little to pay for asking twice.
     is_slow = settings["precision"] != "float32" and devices.fastest_policy() == "float32"
-    held_in_training = settings.get("int8") and "int8" not in record.findings.get(UNUSED, ())
-    if is_slow and held_in_training and (quick := in_int8(model)):
-        answer = functools.partial(_checked, _traced(quick), answer)
+    if is_slow and record.findings.get("int8_holds"):
+        from train.images.int8 import quantized_model
+
+        if quick := quantized_model(model):
+            answer = functools.partial(_checked, _traced(quick), answer)
 
     def stored(read: Read) -> bytes | str:
         try:

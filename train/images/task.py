@@ -1,5 +1,6 @@
 """The photo task."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from train.runs.task import Predictor, Scored, Task, TrainedOn, Training
 
 if TYPE_CHECKING:
     from beam_jobs.ingest import Job
+    from train.images.training import PhotoTraining
 
 
 class PhotoTask(Task[PhotoSchema]):
@@ -46,6 +48,9 @@ class PhotoTask(Task[PhotoSchema]):
         from train.images.training import PhotoTraining
 
         return PhotoTraining(dataset, settings, options)
+
+    def alongside(self, training: "PhotoTraining") -> contextlib.AbstractContextManager[None]:
+        return training.inspecting()
 
     def predictor(self, folder: ModelFolder[PhotoSchema]) -> Predictor:
         from train.images.prediction import PhotoPredictor

@@ -1,8 +1,9 @@
 """A training run on photos: the cached path where the trunk is frozen and sees one view."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterator, Mapping
 
 import keras
 import numpy as np
@@ -10,7 +11,7 @@ import tensorflow as tf
 import threadpoolctl
 
 from beam_jobs.common.errors import UserError
-from beam_jobs.common.threads import cores
+from beam_jobs.common.threads import background, cores
 from beam_jobs.images.schema import PhotoSchema
 from train.engine import Part, devices, models, shards
 from train.engine.forward import Forward
@@ -63,7 +64,7 @@ class PhotoTraining:
                 f"Raise --batch_size to {least}, or {other}."
             )
         self._parts = parts = build_parts(settings, len(self._names))
-        self._int8 = settings.int8 and not settings.augment and gains(parts.trunk)
+        self._int8, self._cancelled = False, threading.Event()
         self._augment = [Augment(settings.flip)] if settings.augment else []
         batch = inputs.SCORING_BATCH * devices.local_replicas(self._strategy)
         # A user's own model may start from random weights, which cannot judge labels.
@@ -93,6 +94,14 @@ class PhotoTraining:
         settings = self._settings
         return self._sources["train"].training_batches(part, settings.batch_size, settings.seed)
 
+    @contextlib.contextmanager
+    def inspecting(self) -> Iterator[None]:
+        """Cached outputs do not depend on training, so they are inspected on a thread beside it."""
+        with background(self._cancelled) as pool:
+            if isinstance(self._sources["train"], TrunkCache):
+                self._inspected = pool.submit(self._inspect).result
+            yield
+
     def finish(self, folder: ModelFolder) -> Scored:
         recrops, doubts = self._inspected()
         held_out = self._save_model(folder, list(recrops["validation"]))
@@ -100,32 +109,25 @@ class PhotoTraining:
         if doubts:
             print(f"Labels worth checking: {len(doubts):,}, in {folder.path / LABELS_TO_CHECK}")
         seen = report.Training(self._splits, doubts, *self._sample_batch(), self._unused())
-        return evaluation.score_run(folder, held_out, recrops, seen)
+        return evaluation.score_run(folder, held_out, recrops, seen, self._int8)
 
     def _cache(
         self, trunk: keras.Model, untuned: keras.Model, batch: int, options: RunOptions
     ) -> None:
-        """Returns once the training photos are cached. The rest is done while the model trains."""
+        """Caches the training photos. The held-out ones follow when they are first asked for."""
         kept = KeptOutputs(default_folder(), options.cache_gb * 1e9)
         # Held-out photos go through the model as it is saved, so that the scores are its own.
-        exact = Frozen(trunk, untuned, int8=False)
-        quick = Frozen(trunk, untuned, int8=True) if self._int8 else exact
-        if self._int8:
+        frozen = dict.fromkeys(self._splits, exact := Frozen(trunk, untuned))
+        if self._settings.int8 and gains(trunk):
             train = self._splits["train"]
             some = np.arange(len(train))[:: -(-len(train) // _SAMPLES)]
-            if not quick.agrees_with(exact, Decoded(train, exact.size, batch).in_order(some)):
-                quick, self._int8 = exact, False
+            if quick := exact.in_int8(Decoded(train, exact.size, batch).in_order(some)):
+                frozen["train"], self._int8 = quick, True
         self._sources = caches = {
-            name: TrunkCache(split, batch, quick if name == "train" else exact, kept)
+            name: TrunkCache(split, batch, frozen[name], kept, self._cancelled)
             for name, split in self._splits.items()
         }
-        worker = Part(0, *devices.worker_place(self._strategy))
-        caches["train"].fill(worker, shown=True)
-        background = ThreadPoolExecutor(1)
-        background.submit(caches["validation"].fill)  # Validation would raise its error again.
-        if worker.worker == 0:
-            self._inspected = background.submit(self._inspect).result
-        background.shutdown(wait=False)
+        caches["train"].fill(Part(0, *devices.worker_place(self._strategy)), shown=True)
 
     def _inspect(self) -> tuple[Recrops, list[label_check.Doubt]]:
         """The held-out photos that re-crop training photos, and the labels worth checking."""

@@ -9,7 +9,7 @@ import tempfile
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -201,14 +201,6 @@ class ModelFolder(Generic[SchemaType]):
         self.write(RECORD, fields | {"details": record.schema.to_json()})
         if files.is_remote(self.path):
             self._next_record = time.monotonic() + files.SECONDS_BETWEEN_WRITES
-
-    def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
-        import numpy as np
-
-        content = io.BytesIO()  # Zip files are written with seeks, which a bucket does not allow.
-        np.savez(content, allow_pickle=False, **arrays)
-        with files.replacing(self.path / name) as file:
-            file.write(content.getbuffer())
 
     def read_arrays(self, name: str) -> dict[str, "np.ndarray"] | None:
         import numpy as np

@@ -185,8 +185,10 @@ def _finish(
     record = dataclasses.replace(record, finished=True, findings=scored.findings, schema=schema)
     with files.replacing(folder.path / names.PREDICTIONS) as file:
         write_blocks(file, scored.rows())
-    folder.write_arrays(names.OUTCOMES, list(scored.outcomes.values())[-1].to_arrays())
-    folder.write_arrays(names.TRAINED_ON, task.identify(dataset, examples.trained_splits(record)))
+    outcomes = list(scored.outcomes.values())[-1]
+    files.write_arrays(folder.path / names.OUTCOMES, **outcomes.to_arrays())
+    trained_on = task.identify(dataset, examples.trained_splits(record))
+    files.write_arrays(folder.path / names.TRAINED_ON, **trained_on)
     held_out = examples.keep_held_out(dataset, folder, record)
     check_unchanged(dataset)
     folder.write(names.METRICS, scored.scores)

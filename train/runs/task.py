@@ -112,9 +112,9 @@ class Task(abc.ABC, Generic[SchemaType]):
         self, dataset: Dataset[SchemaType], settings: Any, options: RunOptions
     ) -> Training: ...
 
+    @abc.abstractmethod
     def alongside(self, training: Any) -> contextlib.AbstractContextManager[None]:
         """The chief's own work while the engine trains. `training.finish` is called inside it."""
-        return contextlib.nullcontext()
 
     def refitting(self, training: Any) -> Trainable | None:
         """A last model to train on every split, which `training.finish` then saves."""

@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 import numpy as np
 import tensorflow as tf
 
+from beam_jobs.common.threads import background
 from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.tables.schema import Schema
 from train.engine.feed import untraced
@@ -46,14 +47,10 @@ class TableTraining(Learner):
     @contextlib.contextmanager
     def growing_trees(self) -> Iterator[None]:
         """On a thread of their own, as the networks' small steps leave cores idle."""
-        cancelled = threading.Event()
-        with ThreadPoolExecutor(1) as pool:
+        with background(cancelled := threading.Event()) as pool:
             if self.settings.trees:
                 self._growing = pool.submit(self.grow_trees, self._validation_rows, cancelled)
-            try:
-                yield
-            finally:
-                cancelled.set()
+            yield
 
     def refitting(self) -> Learner | None:
         if self.settings.refit:
