@@ -47,6 +47,17 @@ def test_folded_and_int8_blocks_give_what_the_keras_ones_give(last):
     np.testing.assert_array_equal(quick(tokens[3:4]), found[3:4])
 
 
+def test_one_token_with_a_huge_activation_costs_the_others_no_digits():
+    random = np.random.default_rng(0)
+    block, tokens = random_block(random, False), random.normal(size=(1, 10, 64)).astype("float32")
+    tokens[0, :, 0] = [1000] + [-10] * 9
+    up = block.own["up"].numpy()
+    up[:, 0] = [200] + [0] * 63
+    block.own["up"].assign(up)
+    expected, found = (np.asarray(own(tokens))[0, 1:] for own in (block, *int8.quantized([block])))
+    assert np.linalg.norm(found - expected) < 0.04 * np.linalg.norm(expected)
+
+
 def test_onnx_runtime_is_told_to_report_nothing_before_it_loads():
     program = """import os, sys
 sys.addaudithook(lambda event, said: event == "import" and said[0] == "onnxruntime"

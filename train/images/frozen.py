@@ -17,7 +17,7 @@ from train.images.inputs import joined
 from train.images.transformer import TokenDropout, odd_patches
 
 # Raise it when the same weights and photo come to give other outputs.
-_VERSION = 1
+_VERSION = 2
 _LEAST_COSINE = 0.93
 
 
@@ -37,7 +37,7 @@ class Frozen:
     def in_int8(self, photos: tf.data.Dataset) -> "Frozen | None":
         """A quicker copy, unless its outputs for these photos are off.
 
-        A few huge activations, as DINOv2-base has, leave int8 no digits for all the others.
+        A backbone's few huge activations can leave int8 no digits for all the others.
         """
         quick = copy.copy(self)
         quick.description += ", in int8"

@@ -136,6 +136,15 @@ class _Onnx:
 
     def dense(self, name: str, values: str) -> str:
         kernel, bias = self._weights[name], self._weights.get(f"{name}_bias", "")
+        if name != "down":
+            return self._product(values, kernel, bias)
+        # In DINOv2-base a few tokens are huge here, and one scale would round the others to zero.
+        largest = self._apply("ReduceMax", values, np.array([-1]))
+        scales = self._apply("Max", largest, np.array(1, "float32"))
+        scaled = self._apply("Mul", values, self._apply("Reciprocal", scales))
+        return self._apply("Add", self._apply("Mul", self._product(scaled, kernel), scales), bias)
+
+    def _product(self, values: str, kernel: np.ndarray, bias: np.ndarray | str = "") -> str:
         steps = np.abs(kernel).max(0) / _LARGEST_WEIGHT + 1e-20
         whole = np.rint(kernel / steps).astype("int8")
         return self._apply("DynamicQuantizeMatMul", values, whole, steps, "", bias, domain=_FUSED)
