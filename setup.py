@@ -56,7 +56,7 @@ setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22,<2.23; sys_platform == 'linux'"],
         "gcp": ["apache-beam[gcp]>=2.79,<3"],
-        "benchmarks": ["psutil", "xgboost"],
+        "benchmarks": ["openpyxl", "psutil", "xgboost"],
         "litert": ["ai-edge-litert>=2.0"],
         "onnx": ["tf2onnx>=1.17"],
         "serve": ["flask>=3.1", "waitress>=3.0.2"],

@@ -82,7 +82,7 @@ def _table_rows(name: str, folder: Path, target: str, work: Path) -> Iterator[ca
         "ingest": cases.table_ingest(folder, target, work, with_peer=name != "table_huge"),
         "read": cases.table_reading(folder, target, work),
         "train": cases.table_training(folder, target, work),
-        "predict": cases.table_prediction(folder, work),
+        "predict": cases.table_prediction(folder, target, work),
         "use": cases.table_use(folder, work),
         "ship": cases.shipping(work),
     }

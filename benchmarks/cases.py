@@ -151,13 +151,15 @@ def table_training(folder: Path, target: str, work: Path) -> Iterator[Row]:
     ours = run_module(
         "train.main", input=folder, target=target, data_dir=work / "fresh", model_dir=model
     )
-    peer = measure([PEERS / "xgboost_fit.py", folder, target])
+    peer = measure([PEERS / "xgboost_fit.py", folder, target, work / "xgboost.ubj"])
     yield Row("Train", _scored(ours, model), "XGBoost", peer)
 
 
-def table_prediction(folder: Path, work: Path) -> Iterator[Row]:
+def table_prediction(folder: Path, target: str, work: Path) -> Iterator[Row]:
     flags = {"model_dir": work / "model", "output": work / "predictions.csv"}
-    yield Row("Predict all", run_module("train.predict", folder, **flags))
+    ours = run_module("train.predict", folder, **flags)
+    peer = [PEERS / "xgboost_predict.py", work / "xgboost.ubj", folder, target, work / "peer.csv"]
+    yield Row("Predict all", ours, "XGBoost", measure(peer))
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

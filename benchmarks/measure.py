@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import psutil
 
@@ -20,7 +21,7 @@ SECONDS_BETWEEN_LOOKS = 0.1
 class Measured:
     seconds: float
     megabytes: float
-    said: dict[str, float]  # Its last line of output, if that is JSON.
+    said: dict[str, Any]  # Its last line of output, if that is JSON.
 
 
 def measure(arguments: Sequence[object], python: str = sys.executable) -> Measured:

@@ -1,62 +1,61 @@
-"""Times the ingest of one made-up table from CSV, Parquet and PostgreSQL. Run nothing else.
+"""Times the ingest of the same made-up data from each kind of source. Run nothing else.
 
-python -m benchmarks.sources [--rows=2000000,6000000]
+python -m benchmarks.sources [--rows=20000,2000000] [--photos=400,5000]
 """
 
 import contextlib
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import pyarrow.dataset
-import pyarrow.parquet
 from absl import flags
-from adbc_driver_postgresql import dbapi
 
 from beam_jobs.common import command
 from benchmarks import postgres
+from benchmarks.cases import PEERS, run_module
 from benchmarks.measure import Measured, measure
 
-_ROWS = flags.DEFINE_list("rows", ["2000000"], "Sizes. Two of them show whether memory is flat.")
+_ROWS = flags.DEFINE_list("rows", ["20000", "2000000"], "Sizes of tables.")
+_PHOTOS = flags.DEFINE_list("photos", ["400", "5000"], "Numbers of photos.")
+
+Ingests = Iterator[tuple[str, Measured, Measured | None]]
 
 
-def _copy(work: Path, url: str) -> None:
-    table = pyarrow.dataset.dataset(work / "shards", format="csv").to_table()
-    pyarrow.parquet.write_table(table, work / "table.parquet")
-    if url:
-        with dbapi.connect(url, autocommit=True) as link, link.cursor() as cursor:
-            cursor.adbc_ingest("made", table)
-            cursor.execute("VACUUM made")  # Or the first reader would rewrite every page.
-            cursor.execute("CHECKPOINT")
-
-
-def _ingests(rows: str, work: Path) -> Iterator[tuple[str, Measured]]:
-    def ingest(name: str, input: object, *more: str) -> tuple[str, Measured]:
-        own = [f"--input={input}", "--target=y", f"--name={name.lower()}", f"--data_dir={work}"]
-        return name, measure(["-m", "beam_jobs.tables", *own, *more])
-
-    measure(["-m", "benchmarks.data", "table", work / "shards", rows])
+def _tables(count: str, work: Path) -> Ingests:
+    """The peer only loads the table into a DataFrame."""
+    run_module("benchmarks.data", "table", work / "csv", count)
     programs = postgres.find_programs()
     with postgres.server(programs) if programs else contextlib.nullcontext("") as url:
-        # In a process of its own, since a child's peak memory starts from its parent's.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(_copy, work, url).result()
-        yield ingest("CSV", work / "shards")
-        yield ingest("Parquet", work / "table.parquet")
-        if url:
-            yield ingest("PostgreSQL", url, "--query=SELECT * FROM made")
+        copies = run_module("benchmarks.copies", "table", work / "csv", url).said
+        for title, source in {"CSV, in 20 shards": work / "csv", **copies}.items():
+            query = ["--query=SELECT * FROM made"] * ("://" in str(source))
+            with tempfile.TemporaryDirectory() as root:
+                given = {"input": source, "target": "y", "name": "rows", "data_dir": root}
+                ours = run_module("beam_jobs.tables", *query, **given)
+            yield title, ours, measure([PEERS / "pandas_read.py", source])
+
+
+def _photos(count: str, work: Path) -> Ingests:
+    run_module("benchmarks.data", "photos", work / "classes", count)
+    copies = run_module("benchmarks.copies", "photos", work / "classes").said
+    for title, source in {"Class folders": work / "classes", **copies}.items():
+        with tempfile.TemporaryDirectory() as root:
+            yield title, run_module("beam_jobs.images", input=source, data_dir=root), None
 
 
 def main(_: list[str]) -> None:
-    print("| Rows | Source | Seconds | MB | Times as long as CSV |\n|---|---|---|---|---|")
-    for rows in _ROWS.value:
-        with tempfile.TemporaryDirectory() as work:
-            plain = 0.0
-            for name, own in _ingests(rows, Path(work)):
-                plain = plain or own.seconds
-                figures = f"{own.seconds:.2f} | {own.megabytes:,.0f} | {own.seconds / plain:.2f}"
-                print(f"| {int(rows):,} | {name} | {figures} |", flush=True)
+    print("| Size | Source | Seconds | MB | Times the first | pandas' seconds | Its MB |")
+    print("|---|---|---|---|---|---|---|")
+    for noun, ingests, counts in (("rows", _tables, _ROWS), ("photos", _photos, _PHOTOS)):
+        for count in counts.value:
+            with tempfile.TemporaryDirectory() as work:
+                first = 0.0
+                for title, own, peer in ingests(count, Path(work)):
+                    first = first or own.seconds
+                    cells = [f"{int(count):,} {noun}", title, f"{own.seconds:.2f}"]
+                    cells += [f"{own.megabytes:,.0f}", f"{own.seconds / first:.2f}"]
+                    cells += [f"{peer.seconds:.2f}", f"{peer.megabytes:,.0f}"] if peer else ["", ""]
+                    print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

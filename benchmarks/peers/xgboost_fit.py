@@ -1,6 +1,6 @@
 """XGBoost with early stopping, on numeric CSV files.
 
-Usage: python xgboost_fit.py FOLDER TARGET
+Usage: python xgboost_fit.py FOLDER TARGET [MODEL.ubj]
 Files named for train, valid and test keep those splits. Otherwise rows are split 80/10/10.
 """
 
@@ -36,5 +36,7 @@ settings = {"eta": 0.03, "max_depth": 8, "subsample": 0.8, "colsample_bytree": 0
 model = xgboost.train(
     settings, train, 5000, evals=[(validation, "v")], early_stopping_rounds=50, verbose_eval=False
 )
+if sys.argv[3:]:
+    model[: model.best_iteration + 1].save_model(sys.argv[3])
 errors = model.predict(test, iteration_range=(0, model.best_iteration + 1)) - test.get_label()
 print(json.dumps({"rmse": round(float(np.sqrt(np.mean(errors**2))), 4)}))

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks. A row's line is its number in the sheet."""
 
 import contextlib
+import functools
 import io
 import itertools
 from collections.abc import Iterator, Sequence
@@ -31,28 +32,28 @@ def list_sheets(path: str) -> dict[str, bool]:
     with open_bytes(path) as stream:
         if not stream.read(4).startswith(SIGNATURES):
             return {}
-    with _opened(path) as book:
+    with _opened(path, _content(path)) as book:
         return _sheets(book)
 
 
 def find_layout(path: str, options: ReadOptions, expected: Sequence[str]) -> Layout:
-    with _sheet(path) as sheet:
-        texts = ([cell_text(cell).strip() for cell in row] for row in _rows(sheet))
-        filled = (Row(cells, line) for line, cells in enumerate(texts, 1) if any(cells))
-        rows = list(itertools.islice(filled, HEAD_LINES))
-        empty = Layout(path, "workbook", size=sheet.height * sheet.width * CELL_BYTES)
+    sheet = _sheet(path)
+    texts = ([cell_text(cell).strip() for cell in row] for row in _rows(sheet))
+    filled = (Row(cells, line) for line, cells in enumerate(texts, 1) if any(cells))
+    rows = list(itertools.islice(filled, HEAD_LINES))
+    empty = Layout(path, "workbook", size=sheet.height * sheet.width * CELL_BYTES)
     return with_header(empty, rows, options, expected)
 
 
 def chunks(layout: Layout, span: Span) -> Iterator[Chunk]:
-    with _sheet(layout.path) as sheet:
-        line, end = layout.skip_lines + 1, sheet.end[0] + 2
-        rest = itertools.islice(_rows(sheet, layout.skip_lines), layout.skip_lines, None)
-        step = rows_per_chunk(end - line, layout.width)
-        while rows := list(itertools.islice(rest, step)):
-            size = len(rows) * layout.width * CELL_BYTES
-            yield Chunk(rows, line, len(rows), size, line + len(rows) == end)
-            line += len(rows)
+    sheet = _sheet(layout.path)
+    line, end = layout.skip_lines + 1, sheet.end[0] + 2
+    rest = itertools.islice(_rows(sheet, layout.skip_lines), layout.skip_lines, None)
+    step = rows_per_chunk(end - line, layout.width)
+    while rows := list(itertools.islice(rest, step)):
+        size = len(rows) * layout.width * CELL_BYTES
+        yield Chunk(rows, line, len(rows), size, line + len(rows) == end)
+        line += len(rows)
 
 
 def parse(chunk: Chunk, layout: Layout, keep_empty: bool) -> Block:
@@ -90,21 +91,29 @@ def _sheets(book: Any) -> dict[str, bool]:
     }
 
 
-@contextlib.contextmanager
-def _sheet(path: str) -> Iterator[Any]:
+def _sheet(path: str) -> Any:
     path, name = split_inside(path, WORKBOOKS)
-    with _opened(path) as book:
+    return _parsed_sheet(path, name, _content(path))
+
+
+@functools.lru_cache(1)
+def _parsed_sheet(path: str, name: str, content: bytes) -> Any:
+    """A job reads a sheet several times, and parsing it is most of the cost."""
+    with _opened(path, content) as book:
         name = name or next(iter(_sheets(book)), "")
-        yield book.get_sheet_by_name(name, load_merged_cells=not path.lower().endswith(".ods"))
+        return book.get_sheet_by_name(name, load_merged_cells=not path.lower().endswith(".ods"))
+
+
+def _content(path: str) -> bytes:
+    with open_bytes(path) as stream:
+        return stream.read()
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[Any]:
+def _opened(path: str, content: bytes) -> Iterator[Any]:
     library = _library()
-    with open_bytes(path) as stream:
-        content = io.BytesIO(stream.read())
     try:
-        yield library.CalamineWorkbook.from_filelike(content)
+        yield library.CalamineWorkbook.from_filelike(io.BytesIO(content))
     except library.PasswordError as error:
         raise UserError(f"{path} is locked with a password. Save a copy without one.") from error
     except (library.CalamineError, OSError) as error:
