@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tests.engine import problems
 from tests.engine.problems import assert_same_weights, batches, dense_net, layers, rows, trainer
-from train.engine import NonFiniteLoss, Trainer, create_strategy, models
+from train.engine import NonFiniteLoss, Trainer, create_strategy, models, optimizers
 
 
 def clipping_sgd():
@@ -183,3 +183,14 @@ def test_every_layer_is_found_at_any_depth():
     model = keras.Model(source, inner(source), name="outer")
     assert {"outer", "inner", "drop"} <= {layer.name for layer in models.layers(model)}
     assert [layer.name for layer in models.layers(Holder())][1:] == ["deep"]
+
+
+@pytest.mark.parametrize("name", ["cosine", "linear"])
+@pytest.mark.parametrize("total", [1, 2, 50])
+def test_a_schedule_warms_up_and_falls_and_wastes_no_step(name, total):
+    schedule = optimizers.create_schedule(name, 0.5, total)
+    rates = np.array([schedule(step) for step in range(total)])
+    assert rates.min() > 0 and rates.max() == pytest.approx(0.5)
+    if total == 50:
+        assert rates[0] == pytest.approx(0.1) and rates[-1] < 0.02
+        assert (np.diff(rates[:5]) > 0).all() and (np.diff(rates[5:]) < 0).all()

@@ -1,11 +1,26 @@
 """Optimizers and schedules by name."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import keras
+from keras import ops
+from keras.optimizers import schedules
 
 WARM_UP_SHARE = 0.1
+
+
+@dataclasses.dataclass
+class _Linear(schedules.LearningRateSchedule):
+    peak: float
+    warm_up: int
+    decay: int
+
+    def __call__(self, step: Any) -> Any:
+        step = ops.cast(step, "float32")
+        rising, falling = (step + 1) / self.warm_up, 1 - (step - self.warm_up) / self.decay
+        return self.peak * ops.clip(ops.minimum(rising, falling), 0.0, 1.0)
 
 
 def create_schedule(name: str, peak: float, total_steps: int) -> Any:
@@ -13,9 +28,8 @@ def create_schedule(name: str, peak: float, total_steps: int) -> Any:
         return peak
     warm_up = max(1, round(WARM_UP_SHARE * total_steps))
     decay = max(1, total_steps - warm_up)
-    schedules = keras.optimizers.schedules
     if name == "linear":
-        return schedules.PolynomialDecay(peak, total_steps, end_learning_rate=0.0)
+        return _Linear(peak, warm_up, decay)
     return schedules.CosineDecay(peak / warm_up, decay, warmup_target=peak, warmup_steps=warm_up)
 
 

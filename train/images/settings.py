@@ -13,12 +13,12 @@ from train.runs.datasets import Dataset
 from train.runs.settings import Settings, within
 
 # Each class needs enough steps, so a small dataset takes many epochs and a large one few.
-EXAMPLES_A_CLASS = 115
+EXAMPLES_A_CLASS = 75
 FEWEST_EXAMPLES = 1600
 IMAGE_SIZE = 168
 UNUSED = "unused_settings"  # Their key in the findings of a run's record.
 EPOCH_RANGE = (2, 12)
-STEPS = 500
+STEPS = 320
 FEWEST_NORMALIZED = 4  # With fewer photos in a batch, BatchNorm keeps the model from learning.
 ENOUGH_NORMALIZED = 8  # With as many on each GPU, BatchNorm needs none from the others.
 
@@ -32,6 +32,7 @@ class PredictOptions:
 
 @dataclasses.dataclass(frozen=True)
 class PhotoSettings(Settings):
+    schedule: str = setting("linear")
     weight_decay: float = setting(0.02)
     dropout: float = setting(0.2)
     label_smoothing: float = setting(None, "Default: 0.3, or 0.1 with --model_builder.", high=0.99)

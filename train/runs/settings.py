@@ -38,7 +38,7 @@ class Settings:
     learning_rate: float = setting(None, "The schedule's peak.")
     schedule: str = setting(
         "cosine",
-        "Cosine warms up for a tenth of the run.",
+        "Cosine and linear warm up for a tenth of the run, and then fall to 0.",
         choices=("cosine", "linear", "constant"),
     )
     optimizer: str = setting(
