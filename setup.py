@@ -36,7 +36,7 @@ setup(
         "keras-hub>=0.32,<0.33",
         "lightgbm>=4.5",
         "matplotlib>=3.10",
-        "numpy>=2.0",
+        "numpy>=2.2",
         "onnx>=1.18",
         "onnxruntime>=1.22",
         "pandas>=2.2",

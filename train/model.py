@@ -76,18 +76,23 @@ class Model:
             return as_frame(self.stream(paths, **flags), inputs, scratch)
 
     def write_predictions(
-        self, inputs: Sequence[files.PathLike], output: files.PathLike, **flags: Any
+        self,
+        inputs: files.PathLike | Sequence[files.PathLike],
+        output: files.PathLike,
+        **flags: Any,
     ) -> None:
         """Streams the predictions for files, folders or globs to a CSV file, in flat memory."""
         from train.runs import predictions
 
-        stream = self.stream([os.fspath(path) for path in inputs], **flags)
-        predictions.write(stream, os.fspath(output), self.task.noun)
+        predictions.write(self.stream(inputs, **flags), os.fspath(output), self.task.noun)
 
-    def stream(self, inputs: Sequence[str], **flags: Any) -> Predictions:
+    def stream(
+        self, inputs: files.PathLike | Sequence[files.PathLike], **flags: Any
+    ) -> Predictions:
         """The predictions for files, folders or globs, a block at a time."""
         read = self._options(self.task.predict_options, flags)
-        return self._predictor.predict(inputs, read)
+        paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+        return self._predictor.predict([os.fspath(path) for path in paths], read)
 
     def warm_up(self) -> None:
         """Loads the weights now, and not on the first call."""

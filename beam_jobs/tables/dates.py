@@ -123,7 +123,9 @@ def settle_order(counts: np.ndarray, sample: pa.StringArray) -> str | None:
         spans = [
             np.fmax.reduce(r, initial=0) - np.fmin.reduce(r, initial=4e9) for r in readings.values()
         ]
-        best = ["year"] if 2 * spans[-1] < min(spans[:-1]) and len(sample) > 20 else best[:-1]
+        is_compact = 2 * spans[-1] < min(spans[:-1]) and len(sample) > 20
+        is_monthly = any(_is_monthly(readings[order]) for order in best[:-1])
+        best = ["year"] if is_compact and not is_monthly else best[:-1]
     if len(best) == 1 or np.array_equal(readings["day"], readings["month"], equal_nan=True):
         return best[0]
     for order in best:  # A monthly series, and not the first twelve days of every January.
@@ -132,6 +134,14 @@ def settle_order(counts: np.ndarray, sample: pa.StringArray) -> str | None:
             return order
     # No country writes the month first with dots.
     return "day" if pc.match_substring_regex(sample, r"^\s*\d\d?\. ?\d\d?\.").true_count else None
+
+
+def _is_monthly(seconds: np.ndarray) -> bool:
+    """Whether these are the first days, or the last, of many of the months that they span."""
+    days = np.unique(seconds[np.isfinite(seconds)].astype("datetime64[s]").astype("datetime64[D]"))
+    months = days.astype("datetime64[M]")
+    at_turn = (days == months).all() or (days + 1 == months + 1).all()
+    return bool(len(days) > 12 and at_turn and 4 * len(days) > np.ptp(months.astype(np.int64)))
 
 
 def straddles_turn(cells: pa.StringArray, order: str) -> bool:

@@ -20,7 +20,7 @@ def read(source: str) -> pd.DataFrame:
     if source.endswith(".jsonl"):
         return pd.read_json(source, lines=True)
     if source.endswith(".xlsx"):
-        return pd.read_excel(source)
+        return pd.read_excel(source, engine="calamine")
     return (pd.read_parquet if source.endswith(".parquet") else pd.read_csv)(source)
 
 

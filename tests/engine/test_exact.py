@@ -194,3 +194,4 @@ def test_a_schedule_warms_up_and_falls_and_wastes_no_step(name, total):
     if total == 50:
         assert rates[0] == pytest.approx(0.1) and rates[-1] < 0.02
         assert (np.diff(rates[:5]) > 0).all() and (np.diff(rates[5:]) < 0).all()
+        assert np.allclose(np.diff(rates[5:]), -0.5 / 45, atol=1e-6) == (name == "linear")

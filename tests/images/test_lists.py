@@ -257,3 +257,15 @@ def test_a_list_beside_class_folders_gives_groups_and_no_labels(tmp_path):
     assert {photo.group for photo in find_photos(source).photos} == set(rows("p{n}"))
     with pytest.raises(UserError, match="no labels"):
         find_photos(f"{source}/l.csv")
+
+
+def test_a_yes_and_no_column_that_only_mentions_a_split_is_none(tmp_path):
+    lines = [f"{n}.jpg,{label},{int(n == 2)}" for n, label in enumerate(LABELS)]
+    source = folder(tmp_path, rows("{n}.jpg"), {"l.csv": ["path,label,pcr_test", *lines]})
+    assert found_in(source) == labelled("{n}.jpg")
+
+
+def test_labels_that_count_from_one_get_no_other_classes_names(tmp_path):
+    lists = {"l.txt": [f"{n}.jpg {n % 3 + 1}" for n in range(6)], "classes.txt": ["a", "b", "c"]}
+    with pytest.raises(UserError, match="label 3, which has no name"):
+        find_photos(folder(tmp_path, rows("{n}.jpg"), lists))

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import keras
 import numpy as np
@@ -16,8 +17,10 @@ from train.images.inputs import Decoded
 from train.images.kept_outputs import KeptOutputs
 from train.images.model import build_parts
 from train.images.splits import open_splits
+from train.images.training import PhotoTraining
 from train.images.transformer import Block, TokenDropout, folded
 from train.runs.datasets import open_dataset
+from train.runs.settings import RunOptions
 
 
 def random_block(random, last, width=64):
@@ -146,3 +149,13 @@ def test_a_run_does_without_int8_where_it_changes_the_outputs(home, trained, tmp
     )
     findings = tiny.train(home, tmp_path).trained().findings
     assert not findings["int8_holds"] and "int8" in findings["unused_settings"]
+
+
+def test_a_run_that_fails_does_not_wait_for_its_held_out_photos(home, monkeypatch):
+    settings, data = tiny.settings(home), open_dataset(str(home / "data"), "yoga_pose")
+    training = PhotoTraining(data, settings.suited_to(data), RunOptions(cache_gb=0))
+    computed = []
+    monkeypatch.setattr(KeptOutputs, "put", lambda *_: (computed.append(1), time.sleep(0.2)))
+    with pytest.raises(KeyboardInterrupt), training.inspecting():
+        raise KeyboardInterrupt
+    assert len(computed) < data.count("validation")

@@ -60,3 +60,24 @@ def test_an_interrupted_run_does_not_wait_for_its_trees(prices, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         tables.trained(prices, tmp_path, trees=10_000)
     assert len(rounds) < 10_000 and set(threading.enumerate()) <= before
+
+
+def test_a_model_keeps_its_intervals_while_it_trains_further(tmp_path, monkeypatch):
+    tables.ingested(tmp_path, friedman(200), "y")
+    given = {
+        "dataset": "made",
+        "data_dir": tmp_path,
+        "model_dir": tmp_path / "m",
+        "model": "linear",
+    }
+    row = next(friedman(1))
+    before = train.fit(**given, epochs=1, cross_validate=False).predict(row)
+    monkeypatch.setattr(Trainer, "train", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train.fit(**given, epochs=2, cross_validate=False)
+    model = train.load(tmp_path / "m")
+    assert "low" in before and model.predict(row).equals(before)
+
+    (tmp_path / "new.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}\n")
+    model.write_predictions(tmp_path / "new.csv", tmp_path / "p.csv")  # One path, and no list.
+    assert len(tables.read(tmp_path / "p.csv")) == 1

@@ -90,3 +90,17 @@ def test_unclear_dates_follow_another_column_or_a_flag(tmp_path):
         build(tmp_path, [["a", "b", "price"], *rows[:1]], ignore=("b",))
     built = build(tmp_path, [["a", "b", "price"], *rows], ignore=("b",), date_order="day")
     assert min(row["a"] for row in built.rows) == b"2024-03-01"
+
+
+@pytest.mark.parametrize("form", ["%d-%b-%y", "%d/%m/%y"])
+@pytest.mark.parametrize("back", [0, 1])
+def test_a_monthly_series_with_short_years_is_not_read_year_first(form, back):
+    firsts = (datetime.date(2012 + i // 12, i % 12 + 1, 1) for i in range(120))
+    cells = pa.array([(day - datetime.timedelta(back)).strftime(form) for day in firsts])
+    assert dates.settle_order(dates.count_dates(cells), cells) == "day"
+
+
+def test_the_last_moment_that_a_database_holds_is_reported(tmp_path):
+    ends = ["9999-12-31 23:59:59.997", "2020-01-05 10:00:00", "2021-03-07 11:30:00"]
+    built = build(tmp_path, [["valid_to", "price"], *([ends[i % 3], i / 7] for i in range(40))])
+    assert built.schema.columns[0].kind == "date"

@@ -344,3 +344,9 @@ def test_chance_repeats_are_separate_cases(tmp_path, own_splits, columns):
 def test_a_handful_of_rows_fills_as_many_splits_as_it_can(tmp_path, count):
     built = build(tmp_path, houses(count))
     assert (len(built.rows), len(built.splits)) == (count, min(count, 3))
+
+
+def test_a_few_named_subjects_are_held_out_however_many_the_classes(tmp_path):
+    values = np.random.default_rng(0).random(800).tolist()
+    rows = [[f"s{i // 80}", x, f"pose{i % 8}"] for i, x in enumerate(values)]
+    assert build(tmp_path, [["subject", "x", "price"], *rows]).schema.split.groups == "subject"

@@ -48,6 +48,7 @@ class TrunkCache:
 
     def fill(self, part: Part | None = None, shown: bool = False) -> None:
         """Runs the trunk on those of the worker's photos that no run has yet given it."""
+        self._stop_if_cancelled()
         own = shards.own_shards(len(self._shards), part or Part())
         numbers = np.concatenate([self._shards[shard] for shard in own])
         with self._filling:
@@ -59,11 +60,14 @@ class TrunkCache:
                 self._frozen.description, len(keys), "photos", iterable=rows, disable=not shown
             )
             for (number, key), (values, untuned) in zip(keys.items(), rows, strict=True):
-                if self._cancelled.is_set():
-                    raise CancelledError
+                self._stop_if_cancelled()
                 content = untuned.tobytes() + values.astype(self._frozen.dtype).tobytes()
                 self._kept.put(key, content)
                 self._take(number, content)
+
+    def _stop_if_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise CancelledError
 
     def _read_kept(self, numbers: np.ndarray) -> dict[int, str]:
         """Takes the outputs that earlier runs kept. Returns the keys of the other photos."""

@@ -22,9 +22,9 @@ _FUSED = "com.microsoft"
 _WRITE_TOKENS = ("mix", "down")  # The other kernels read them.
 
 
-def gains(part: keras.Model | None) -> bool:
+def gains(part: keras.Model) -> bool:
     """Whether this part of a model runs faster in int8, here."""
-    has_blocks = part is not None and any(isinstance(layer, Block) for layer in part.layers)
+    has_blocks = any(isinstance(layer, Block) for layer in part.layers)
     return has_blocks and not devices.has_gpu()
 
 

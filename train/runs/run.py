@@ -166,7 +166,10 @@ def _begin(folder: ModelFolder, record: Record, data_flags: Sequence[str]) -> Re
     content = flagfile(record, folder, data_flags).encode(errors="backslashreplace")
     if is_ours := not earlier or folder.is_replaceable(names.FLAGS, earlier):
         digests[names.FLAGS] = hashlib.sha256(content).hexdigest()
-    folder.write_record(record := dataclasses.replace(record, digests=digests))
+    record = dataclasses.replace(record, digests=digests)
+    # An earlier model stays in use until this run replaces it, and so does what describes it.
+    kept = ("schema", "kept_epoch", "findings", "held_out") if folder.has(names.MODEL) else ()
+    folder.write_record(dataclasses.replace(record, **{x: getattr(earlier, x) for x in kept}))
     if is_ours:
         folder.write(names.FLAGS, content.decode())
     return record

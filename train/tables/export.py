@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
+from beam_jobs.tables.infer.times import LAST_SECOND
 from beam_jobs.tables.schema import Column, Schema
 from train import exporting
 from train.runs.folder import ModelFolder
@@ -21,7 +22,6 @@ CHECKED_ROWS = 1000
 TOLERANCE = 1e-3
 QUANTIZED_TOLERANCE = 0.1
 QUANTIZED_MISS_SHARE = 0.02
-_LAST_SECOND = 253_402_300_799  # Of the year 9999.
 
 _CELLS = (
     "Give text trimmed and in Unicode form NFC, changed as its column's `spellings` say. "
@@ -144,7 +144,7 @@ def _in_ascii(character: str) -> str:
 
 
 def _as_date(seconds: float) -> str:
-    return str(np.datetime64(round(min(seconds, _LAST_SECOND)), "s"))
+    return str(np.datetime64(round(min(seconds, LAST_SECOND)), "s"))
 
 
 def _range(column: Column) -> list[Any]:

@@ -158,13 +158,14 @@ def _split_column(
     if chosen or (search and not named):
         import pyarrow as pa
 
-        from beam_jobs.tables.infer.split_column import split_names
+        from beam_jobs.tables.infer.split_column import is_named_like_flag, split_names
 
         for name in [chosen] if chosen else values:
             names = split_names(name, pa.array(values[name], pa.string()))
             in_train = [names.get(cell.lower()) == "train" for cell in values[name]]
             # An "is_valid" that is mostly true is a check, and no split.
-            if names and (chosen or "1" not in names or 2 * sum(in_train) >= len(in_train)):
+            is_flag = is_named_like_flag(name) and 2 * sum(in_train) >= len(in_train)
+            if names and (chosen or "1" not in names or is_flag):
                 return name, {cell: split for cell, split in names.items() if cell}
     return named, {}
 

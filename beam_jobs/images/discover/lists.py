@@ -57,6 +57,11 @@ class PhotoList:
         label, cell = columns.label_of(cells), cells.get(columns.split, "")
         if label.isdecimal() and int(label) < len(self.class_names):
             label = self.class_names[int(label)]
+        elif label.isdecimal() and self.class_names and label not in self.class_names:
+            raise UserError(
+                f"Line {line} of a list has the label {label}, which has no name. The names beside "
+                "it are numbered from 0, so if your labels start at 1, subtract 1 from each."
+            )
         split = columns.split_of(cell) if cell else self.split
         problem = f"split {cell!r} is not train, validation or test" if cell and not split else ""
         if split in (None, "train"):

@@ -14,7 +14,7 @@ EXTENSION = r"\.(?i:jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|hei[cf]|jp2|p[bgpn]m|
 
 _COMPANION = re.compile(
     r"(\.(txt|md|jsonl?|xml|xmp|aae|ya?ml|[ct]sv|xlsx?|docx?|pdf|html?|py|ipynb|log|db|zip|gz"
-    r"|parquet|mov|mp4|avi)|(^|/)(readme|licen[cs]e))$",
+    r"|parquet|np[yz]|mat|mov|mp4|m4v|3gp|mkv|webm|avi|wmv|mpe?g|mts)|(^|/)(readme|licen[cs]e))$",
     re.IGNORECASE,
 )
 

@@ -76,15 +76,19 @@ def _merit(name: str, sample: Sample, is_counter: bool) -> tuple[float, ...]:
     siblings = 2 * pairs / len(rows) / sample.share
     if pairs < 10 or siblings < 0.5 or counts.max() > 0.4 * len(rows):
         return ()
-    if len(counts) < max(_FEWEST, 2 * len(sample.schema.class_names)):
+    if len(counts) < _FEWEST:
         return ()
     target = codes(sample.target.take(rows))
     likeness, neighbours = _likeness(owners, target, bool(sample.schema.class_names))
     tells_target = likeness > 0.1 + 3 / np.sqrt(len(rows) - len(counts))
+    # If so few decide the class, holding them out would leave classes untaught.
+    is_few = len(counts) < 2 * len(sample.schema.class_names)
+    if is_few and tells_target:
+        return ()
     is_label = _is_label(values)
     if is_label and _ENTITY.fullmatch(words(name)) and (tells_target or not is_counter):
         return 9, likeness
-    if len(sample.candidates) == 1 or _CATEGORY.search(words(name)):
+    if is_few or len(sample.candidates) == 1 or _CATEGORY.search(words(name)):
         return ()
 
     serial = is_label and (bool(_ID.search(words(name))) or _is_serial(values))

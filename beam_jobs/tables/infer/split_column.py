@@ -26,8 +26,7 @@ def as_keys(values: pa.Array) -> pa.StringArray:
 def find_split_column(sample: Sample, inputs: Collection[str]) -> str:
     """Its name, or "". `inputs` are columns that the user says are no such thing."""
     for name in (name for name in sample.candidates if name not in inputs):
-        # "test" alone may be a blood test, and an "is_valid" that is mostly true is a check.
-        is_flag = split_mentioned(_bare(name)) and _FLAG_NAME.fullmatch(words(name))
+        is_flag = is_named_like_flag(name)  # An "is_valid" that is mostly true is still a check.
         if not (is_flag or pa.types.is_string(sample.values[name].type)):
             continue
         if not (names := split_names(name, sample.values[name])):
@@ -40,6 +39,11 @@ def find_split_column(sample: Sample, inputs: Collection[str]) -> str:
         ):
             return name
     return ""
+
+
+def is_named_like_flag(name: str) -> bool:
+    """Whether its yes and no can mean a split. "test" alone may be a blood test."""
+    return bool(split_mentioned(_bare(name)) and _FLAG_NAME.fullmatch(words(name)))
 
 
 def is_named_like_one(name: str) -> bool:

@@ -27,6 +27,7 @@ _PARTS = (
 )
 # Years, 202401, 20240131, and seconds or milliseconds since 1970.
 _CALENDAR_RANGES = ((1800, 2100), (180001, 210012), (18000101, 21001231), (6e8, 4e9), (6e11, 4e12))
+LAST_SECOND = 253_402_300_799  # Of the year 9999, which databases give for no end.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +53,9 @@ class Clock:
 
 
 def as_date(seconds: float) -> str:
-    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=round(seconds))
+    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(
+        seconds=min(round(seconds), LAST_SECOND)
+    )
     return str(moment).removesuffix(" 00:00:00")
 
 
