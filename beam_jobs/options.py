@@ -5,6 +5,7 @@ import io
 from typing import Literal
 
 from beam_jobs.common.errors import UserError
+from beam_jobs.common.labels import MISSING
 from beam_jobs.common.settings import setting
 
 Task = Literal["regression", "classification"]
@@ -89,6 +90,10 @@ class PhotoOptions:
 
     def __post_init__(self) -> None:
         ReadOptions(encoding=self.encoding)
+
+    @property
+    def missing_cells(self) -> tuple[str, ...]:
+        return MISSING if self.missing is None else self.missing
 
     @property
     def by_column(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
+from beam_jobs.common.threads import cores, ordered_map
 from beam_jobs.dataset.draft import Contents, Draft
 from beam_jobs.dataset.manifest import Manifest, read_manifest
 from beam_jobs.dataset.splits import SPLITS, check_classes_meet
@@ -21,7 +22,6 @@ from beam_jobs.ingest import Job, Results, origin_digest
 from beam_jobs.options import PhotoOptions
 
 SUPERVISED_KEYS = ("image", "label")
-_FIRST_LOOKS = 6
 
 
 class PhotoJob(Job):
@@ -143,17 +143,21 @@ class PhotoJob(Job):
             except UnreadablePhoto:
                 return 8
 
-        sample = self._description.maybe_deep
-        first = max(map(bits, sample[:_FIRST_LOOKS]), default=8)
-        return first if first in (8, 16) else max([first, *map(bits, sample[_FIRST_LOOKS:])])
+        return max(ordered_map(bits, self._description.maybe_deep, cores()), default=8)
 
     def _history(self, draft: Draft) -> str:
         """The splits.json to honour, once it has proved to be whole."""
         present, path = read_manifest(draft.path), f"{draft.path}/{history.FILE_NAME}"
         if not (present and present.kind == self.kind and files.stat_file(path)):
             return ""
-        asked, before = self._options.split_by, present.schema.split.by
-        if asked == "random" and before in ("group", "time"):
+        # The summary could not say what is held out, if a rule that is gone had chosen it.
+        still_applies = {
+            "random": True,
+            "group": self._options.split_by != "random",
+            "time": bool(self._description.grouping.time),
+            "own": any(split == "test" for split, _ in self._description.counts),
+        }
+        if not still_applies[present.schema.split.by]:
             return ""
         collections.deque(history.read_rows(path), maxlen=0)
         return path

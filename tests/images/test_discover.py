@@ -50,6 +50,9 @@ LAYOUTS = {
         "test/a/1": ("a", "test"),
         "test/b/1": ("b", "test"),
     },
+    "numbered twice": {f"{c}/{n}/1": (c, None) for c in "0123" for n in "12"},
+    "numbered on": {f"{c}/{2 * c + n}/1": (str(c), None) for c in range(5) for n in (1, 2)},
+    "lettered twice": {f"{c}/{n}/1": (c, None) for c in "abcd" for n in "ab"},
     "photos as a class": {
         "photos/1": ("photos", None),
         "maps/1": ("maps", None),

@@ -131,6 +131,13 @@ def test_deep_photos_share_one_scale(build, path):
     assert read_manifest(path).schema.bits == 12
 
 
+def test_a_few_sixteen_bit_photos_among_others_set_the_scale(build, path):
+    files = {f"{'ab'[n % 2]}/{n}.png": encoded(scene(n), "PNG") for n in range(40)}
+    deep = Image.fromarray(np.asarray(scene(99).convert("L"), "u2") * 16)
+    build(files | {"a/deep.png": encoded(deep, "PNG")})
+    assert read_manifest(path).schema.bits == 12
+
+
 def test_labels_file(build, path, tmp_path, capsys):
     labels = tmp_path / "label.txt"
     labels.write_bytes(b"\xef\xbb\xbfTree \r\n\r\nlotus\r\nplank\r\n")

@@ -251,6 +251,11 @@ def test_na_is_no_label_unless_it_may_be_a_class(tmp_path):
     assert classes(["EU", "NA"] * 3, missing=()) == {"EU", "NA"}
 
 
+def test_na_is_no_group(tmp_path):
+    source = listed(tmp_path, "patient", [f"p{n // 4}" if n < 24 else "NA" for n in range(30)])
+    assert {photo.group for photo in find_photos(source).photos} == {"", *rows("p{n}")}
+
+
 def test_a_list_beside_class_folders_gives_groups_and_no_labels(tmp_path):
     lines = rows("{label}/{n}.jpg,p{n}", "file,patient")
     source = folder(tmp_path, rows("{label}/{n}.jpg"), {"l.csv": lines})

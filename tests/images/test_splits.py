@@ -231,6 +231,14 @@ def test_other_photos_at_the_same_path_continue_nothing(build, path, tmp_path):
     assert not job.continues(read_manifest(path), str(path))
 
 
+def test_a_test_split_that_is_taken_away_is_not_remembered(build, path, tmp_path):
+    train, test = class_files(each=10), renamed(class_files(each=10, seed=1))
+    build({f"train/{n}": own for n, own in train.items()} | {f"test/{n}": test[n] for n in test})
+    shutil.rmtree(tmp_path / "in")
+    build(train | test)
+    assert (rule(path).by, read_manifest(path).count("test")) == ("random", 4)
+
+
 def test_the_history_of_format_version_1_is_honoured(first, build, path):
     shutil.copytree(first / "poses/1.0.0", path)
     before = {name: split for name, _, split in json.loads((path / "splits.json").read_text())}

@@ -90,6 +90,12 @@ def test_flags_settle_what_a_file_cannot_tell(tmp_path, clean):
     assert {row["x"] for row in built.rows} == {1234, 2500}
 
 
+def test_three_odd_cells_leave_a_long_column_numbers(tmp_path):
+    rows = [["x12" if i < 3 else i % 500, i / 7] for i in range(5000)]
+    built = build(tmp_path, [["weight", "price"], *rows])
+    assert (built.columns["weight"].kind, len(built.rejected)) == ("number", 3)
+
+
 def test_types_come_from_every_row(tmp_path, in_small_pieces):
     header = ["late_code", "late_zero", "late_fraction", "big", "big_gaps", "vast", "flag", "price"]
     rows = [

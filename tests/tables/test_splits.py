@@ -49,6 +49,9 @@ def level(size, noise):
 
 ENTITIES = {
     "named, though the target ignores it": table(300, True, patient_id=lambda i: i // 10),
+    "engines in the order of their age": table(
+        300, True, engine=lambda i: i // 10, price=lambda i: i // 10 + lot(i)
+    ),
     "numbered": table(400, True, 환자=lambda i: 100 + i // 10, price=level(10, 60)),
     "coded": table(400, True, Gerät=lambda i: f"G-{7 * (i // 10)}", price=level(10, 60)),
     "by name, in runs": table(
@@ -90,6 +93,13 @@ AT_RANDOM = {
     ),
     "numbered categories": table(1200, True, c=lambda i: f"c{i // 60}", price=level(60, 50)),
     "a measure": table(900, True, rooms=lambda i: i // 30, price=lambda i: i // 30 + lot(i)),
+    "an engine's size": table(
+        900, True, Engine=lambda i: 998 + 53 * (i // 30), price=lambda i: i // 30 + lot(i)
+    ),
+    "the same with its unit": table(
+        900, True, Engine=lambda i: f"{998 + 53 * (i // 30)} CC", price=level(30, 50)
+    ),
+    "kinds of device": table(900, True, device=lambda i: f"{'abcdef'[i % 6]} phone"),
     "a birth date": table(400, geboren=lambda i: day(-i * 3), price=lambda i: i + 0.5),
     "an unnamed birth date": table(400, d=lambda i: day(-20_000 * lot(i)), price=lambda i: lot(i)),
     "a year of building": table(400, year=lambda i: 1900 + int(100 * lot(i))),

@@ -35,6 +35,7 @@ class Columns:
     split_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
     group: str = ""
     time: str = ""
+    missing: Sequence[str] = ()  # Cells that name no group.
 
     def label_of(self, cells: Cells) -> str:
         if len(self.labels) == 1:
@@ -47,7 +48,8 @@ class Columns:
     def group_of(self, cells: Cells) -> str:
         if self.group == FOLDER:
             return posixpath.basename(posixpath.dirname(cells[self.path].replace("\\", "/")))
-        return cells.get(self.group, "")
+        cell = cells.get(self.group, "")
+        return "" if cell in self.missing else cell
 
 
 def is_group_name(name: str) -> bool:
@@ -85,7 +87,7 @@ def read_columns(sample: Sequence[Cells], path: str, options: PhotoOptions) -> C
     rest = {name: own for name, own in values.items() if name != label}
     split, split_names = _split_column(rest, chosen, options.split_by == "auto")
     rest = {name: own for name, own in rest.items() if name not in (split, chosen)}
-    columns = Columns(path, split=split, split_names=split_names)
+    columns = Columns(path, split=split, split_names=split_names, missing=options.missing_cells)
     if label:
         columns = dataclasses.replace(columns, labels=(label,), sure=True)
     elif not options.label_column:

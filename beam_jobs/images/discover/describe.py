@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError, quote_few
-from beam_jobs.common.labels import MISSING, check_na
+from beam_jobs.common.labels import check_na
 from beam_jobs.dataset.splits import split_mentioned, split_named
 from beam_jobs.images import labels
 from beam_jobs.images.discover import archive, columns, lists, matching
@@ -227,11 +227,10 @@ class _Describer:
             for row, path in rows
             if not split_mentioned(row.label)
         }
-        missing = self._options.missing
         listing = dataclasses.replace(
             listing,
             lists=lists.with_times(probes),
-            missing=frozenset(MISSING if missing is None else missing) - set(self._known),
+            missing=frozenset(self._options.missing_cells) - set(self._known),
             split_names=self._contents.has_splits_in_names,
             split_folders="train" in in_folders and len(in_folders - {None}) > 1,
         )

@@ -157,18 +157,24 @@ def _classes(
     """A place for each of these folders. One that is no class has an empty label."""
     plain = {name for name in tops if _holds_no_class(name, keys)}
     others, names = len(tops) - len(plain), keys | set(map(label_key, tops))
+    below = {
+        name: _unwrap(tree, names).children() if tree.holds_folders else {}
+        for name, tree in tops.items()
+    }
+    # Classes and their subfolders may have the same names, as in 0/1/a.jpg and 1/2/b.jpg.
+    flat = {name for name, inner in below.items() if not (inner.keys() - {name}) & tops.keys()}
     places = {}
     for name, tree in tops.items():
         # "test" may be a class beside "control", and "img1" beside "img2".
         beside = 2 if _UNSORTED_SPLIT.fullmatch(_words(name)) else min(1, len(tops) - 1)
         is_class = name not in plain or (others < beside and not is_unlabelled(name))
         places[tree.path] = Place(name if is_class else "", split)
-        inner = _unwrap(tree, names).children() if tree.holds_folders else {}
-        again = [label for label in inner if label in tops and label != name]
+        inner = below[name]
+        again = [label for label in inner if label in flat and label != name]
         if label_key(name) in keys:
             continue
         own = split_mentioned(name)
-        if len(again) >= max(2, len(inner) / 2):
+        if len(again) >= max(2, len(inner) / 2) and not name.isdecimal():
             # It holds the other classes again: as a split, as more photos, or unzipped twice.
             places[tree.path] = Place("")
             for label, part in inner.items():

@@ -24,10 +24,11 @@ from beam_jobs.tables.infer.sample import (
 )
 
 _ID_WORDS = r"( ?(id|no|nr|num|number|code|key|name|uid))"
+_THINGS = "animal|device|machine|sensor|engine|vehicle"
 _ENTITY = re.compile(
     r"(id (of |de |del )?)?(patient|subject|subj|participant|person|individual|customer|cust|client"
-    r"|user|account|member|student|employee|respondent|household|speaker|player|animal|device"
-    rf"|machine|sensor|engine|vehicle|session|store|shop){_ID_WORDS}?"
+    r"|user|account|member|student|employee|respondent|household|speaker|player|session"
+    rf"|store|shop|{_THINGS}){_ID_WORDS}?"
     rf"|(group|unit|site|case){_ID_WORDS}|u?id"
 )
 _ID = re.compile(r"\b(id|uid|uuid|guid)\b")
@@ -86,15 +87,21 @@ def _merit(name: str, sample: Sample, is_counter: bool) -> tuple[float, ...]:
     if is_few and tells_target:
         return ()
     is_label = _is_label(values)
-    if is_label and _ENTITY.fullmatch(words(name)) and (tells_target or not is_counter):
+    is_text = pa.types.is_string(values.type)
+    # If neighbouring numbers have like targets, it is a measure, such as a number of rooms.
+    is_measure = tells_target and not is_text and neighbours >= likeness / 2
+    is_named = is_label and bool(_ENTITY.fullmatch(words(name)))
+    # A bare "engine" or "device" may hold its size or its kind, as in 1197 or "Galaxy S21".
+    if is_named and re.fullmatch(_THINGS, words(name)) and (is_text or is_measure):
+        is_named = _is_serial(values)
+    if is_named and (tells_target or not is_counter):
         return 9, likeness
     if is_few or len(sample.candidates) == 1 or _CATEGORY.search(words(name)):
         return ()
 
     serial = is_label and (bool(_ID.search(words(name))) or _is_serial(values))
     in_runs = bool(np.count_nonzero(np.diff(owners)) < 1.2 * len(counts))
-    # If neighbouring numbers have like targets, it is a measure, such as a number of rooms.
-    tells_target &= pa.types.is_string(values.type) or neighbours < likeness / 2
+    tells_target &= not is_measure
     if not (tells_target or (serial and in_runs)):
         return ()
     traits, shows = _in_other_columns(name, sample, rows, owners)

@@ -157,7 +157,7 @@ def _is_number(seen: _Seen, options: TableOptions) -> bool:
 
 def _holds_codes(counts: Counts, text: pa.StringArray) -> bool:
     """Such as 007, A12, or more digits than a number keeps. A few such cells are slips."""
-    if counts.lettered > ALWAYS_TOLERATED:
+    if counts.lettered > max(ALWAYS_TOLERATED if counts.fractions else 2, counts.numbers / 1000):
         return True
     if counts.fractions:
         return False
@@ -168,7 +168,7 @@ def _holds_codes(counts: Counts, text: pa.StringArray) -> bool:
     is_fixed_width = counts.padded > 2 and len(set(widths)) == 1  # As postcodes are.
     loses_digits = bool(counts.huge and (counts.missing or counts.unfit))
     is_common = codes > max(MAX_SHARE * counts.numbers, counts.numbers > 10)
-    return is_fixed_width or is_common or counts.lettered > 2 or loses_digits
+    return is_fixed_width or is_common or loses_digits
 
 
 def _number_column(
