@@ -72,11 +72,12 @@ def test_a_model_keeps_its_intervals_while_it_trains_further(tmp_path, monkeypat
     }
     row = next(friedman(1))
     before = train.fit(**given, epochs=1, cross_validate=False).predict(row)
-    monkeypatch.setattr(Trainer, "train", lambda *_, **__: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        train.fit(**given, epochs=2, cross_validate=False)
-    model = train.load(tmp_path / "m")
-    assert "low" in before and model.predict(row).equals(before)
+    for failing in ((ModelFolder, "save_model"), (Trainer, "train")):
+        monkeypatch.setattr(*failing, lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train.fit(**given, epochs=2, cross_validate=False)
+        model = train.load(tmp_path / "m")
+        assert "low" in before and model.predict(row).equals(before)
 
     (tmp_path / "new.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}\n")
     model.write_predictions(tmp_path / "new.csv", tmp_path / "p.csv")  # One path, and no list.

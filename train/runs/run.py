@@ -167,12 +167,17 @@ def _begin(folder: ModelFolder, record: Record, data_flags: Sequence[str]) -> Re
     if is_ours := not earlier or folder.is_replaceable(names.FLAGS, earlier):
         digests[names.FLAGS] = hashlib.sha256(content).hexdigest()
     record = dataclasses.replace(record, digests=digests)
-    # An earlier model stays in use until this run replaces it, and so does what describes it.
-    kept = ("schema", "kept_epoch", "findings", "held_out") if folder.has(names.MODEL) else ()
-    folder.write_record(dataclasses.replace(record, **{x: getattr(earlier, x) for x in kept}))
+    _write_beside_model(folder, record)
     if is_ours:
         folder.write(names.FLAGS, content.decode())
     return record
+
+
+def _write_beside_model(folder: ModelFolder, record: Record) -> None:
+    """An earlier model stays in use until this run replaces it, and so does what describes it."""
+    earlier = folder.record()
+    kept = ("schema", "kept_epoch", "findings", "held_out") if folder.has(names.MODEL) else ()
+    folder.write_record(dataclasses.replace(record, **{x: getattr(earlier, x) for x in kept}))
 
 
 def _finish(
@@ -182,10 +187,11 @@ def _finish(
 
     check_unchanged(dataset)
     folder.check_results()
-    folder.write_record(dataclasses.replace(record, finishing=True))
+    _write_beside_model(folder, dataclasses.replace(record, finishing=True))
     scored = training.finish(folder)
     schema = scored.schema or record.schema
-    record = dataclasses.replace(record, finished=True, findings=scored.findings, schema=schema)
+    record = dataclasses.replace(record, findings=scored.findings, schema=schema)
+    folder.write_record(dataclasses.replace(record, finishing=True))
     with files.replacing(folder.path / names.PREDICTIONS) as file:
         write_blocks(file, scored.rows())
     outcomes = list(scored.outcomes.values())[-1]
@@ -198,4 +204,6 @@ def _finish(
     folder.write(names.REPORT, scored.report)
     copies = examples.held_out_names(held_out, held_out)
     digests = record.digests | folder.digests(*names.RESULTS, names.HISTORY, *copies)
-    folder.write_record(dataclasses.replace(record, held_out=held_out, digests=digests))
+    folder.write_record(
+        dataclasses.replace(record, finished=True, held_out=held_out, digests=digests)
+    )
