@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import Measured, measure
+from benchmarks.measure import Measured, measure, run_module
 
 PEERS = Path(__file__).with_name("peers")
 COMMANDS = [
@@ -27,12 +27,6 @@ class Row:
     ours: Measured
     peer_name: str = ""
     peer: Measured | None = None
-
-
-def run_module(name: str, /, *arguments: object, **flags: object) -> Measured:
-    return measure(
-        ["-m", name, *(f"--{flag}={value}" for flag, value in flags.items()), *arguments]
-    )
 
 
 def _rate(function: str, argument: object) -> Measured:

@@ -49,3 +49,9 @@ def measure(arguments: Sequence[object], python: str = sys.executable) -> Measur
     # The kernel's own peak catches what the looks miss. macOS gives it in bytes, Linux in KiB.
     peak = max(*sums, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
     return Measured(seconds, peak / 1e6, json.loads(last) if last.startswith("{") else {})
+
+
+def run_module(name: str, /, *arguments: object, **flags: object) -> Measured:
+    return measure(
+        ["-m", name, *(f"--{flag}={value}" for flag, value in flags.items()), *arguments]
+    )

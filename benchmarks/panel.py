@@ -22,7 +22,7 @@ from beam_jobs.common import command
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.splits import SPLITS
 from benchmarks.cases import PEERS
-from benchmarks.measure import measure
+from benchmarks.measure import measure, run_module
 from train.runs.datasets import Dataset, open_dataset
 from train.runs.imports import import_tensorflow
 
@@ -86,7 +86,7 @@ def ours(name: str, input: Path, folder: Path) -> tuple[Dataset, Result]:
     given = {"input": input, "target": table.target, "dataset": name}
     given |= {"data_dir": folder, "model_dir": model}
     given |= {"ignore": table.ignore} if table.ignore else {}
-    run = measure(["-m", "train.main", *(f"--{flag}={value}" for flag, value in given.items())])
+    run = run_module("train.main", **given)
     dataset = open_dataset(str(folder), name)
     test = json.loads((model / "metrics.json").read_text())["test"]
     if not (classes := len(dataset.schema.class_names)):

@@ -16,8 +16,8 @@ from absl import flags
 
 import train
 from beam_jobs.common import command
-from benchmarks.cases import PEERS, run_module
-from benchmarks.measure import measure
+from benchmarks.cases import PEERS
+from benchmarks.measure import measure, run_module
 
 _PHOTOS = flags.DEFINE_string("photos", None, "A folder for each class.", required=True)
 _WILD = flags.DEFINE_string("wild", None, "Photos from another source, likewise.", required=True)

@@ -12,8 +12,8 @@ from absl import flags
 
 from beam_jobs.common import command
 from benchmarks import postgres
-from benchmarks.cases import PEERS, run_module
-from benchmarks.measure import Measured, measure
+from benchmarks.cases import PEERS
+from benchmarks.measure import Measured, measure, run_module
 
 _ROWS = flags.DEFINE_list("rows", ["20000", "2000000"], "Sizes of tables.")
 _PHOTOS = flags.DEFINE_list("photos", ["400", "5000"], "Numbers of photos.")

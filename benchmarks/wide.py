@@ -12,7 +12,7 @@ import pyarrow.parquet
 from absl import flags
 
 from beam_jobs.common import command
-from benchmarks.measure import measure
+from benchmarks.measure import run_module
 
 _COLUMNS = flags.DEFINE_list("columns", ["200", "2000"], "The widths to try.")
 _ROWS = flags.DEFINE_integer("rows", 3200, "The rows of each table.")
@@ -31,10 +31,9 @@ def main(_: list[str]) -> None:
     for columns in map(int, _COLUMNS.value):
         with tempfile.TemporaryDirectory() as work:
             write(path := Path(work, "rows.parquet"), columns, _ROWS.value)
-            model = f"--model_dir={work}/model"
-            given = f"--input={path}", "--target=y", f"--data_dir={work}/data"
-            trained = measure(["-m", "train.main", model, *given, f"--epochs={_EPOCHS.value}"])
-            scored = measure(["-m", "train.evaluate", model, f"--output={work}/scores"])
+            model, given = f"{work}/model", {"input": path, "target": "y", "epochs": _EPOCHS.value}
+            trained = run_module("train.main", model_dir=model, data_dir=f"{work}/data", **given)
+            scored = run_module("train.evaluate", model_dir=model, output=f"{work}/scores")
             print(f"| {columns:,} | {trained.seconds:.1f} s | {scored.seconds:.1f} s |", flush=True)
 
 

@@ -121,6 +121,19 @@ def write_arrays(path: PathLike, *arrays: Any, **named: Any) -> None:
         file.write(content.getbuffer())
 
 
+def read_arrays(path: PathLike) -> dict[str, Any] | None:
+    """Those of an .npz file, in their order. None if it is damaged."""
+    import numpy as np
+
+    content = io.BytesIO(read_bytes(path))
+    try:
+        return dict(np.load(content, allow_pickle=False))
+    except MemoryError:
+        raise
+    except Exception:  # Damage can make zipfile and NumPy raise nearly anything.
+        return None
+
+
 def stat_file(path: PathLike) -> File | None:
     """The regular file at `path`, named by that whole path, or None if there is none."""
     path = os.fspath(path)

@@ -1,9 +1,10 @@
 """What photos and tables share of splitting: the names, the user's own, and the rule followed."""
 
+import collections
 import dataclasses
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 from beam_jobs.common.errors import UserError
@@ -44,8 +45,27 @@ def split_mentioned(name: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
-def splits_of(siblings: Iterable[str]) -> dict[str, str]:
-    """Name -> split, for those files or folders that name one. Leave extensions off.
+def splits_of_paths(paths: Iterable[str], stem: Callable[[str], str]) -> dict[str, str | None]:
+    """Each file's split. Its own name counts most, then the nearest folder.
+
+    `stem` takes the extensions off a name.
+    """
+    parts = {path: tuple(map(stem, path.split("/"))) for path in paths}
+    siblings = collections.defaultdict(set)
+    for own in parts.values():
+        for depth, part in enumerate(own):
+            siblings[own[:depth]].add(part)
+    named = {folder: _splits_of(names) for folder, names in siblings.items()}
+
+    def split(own: tuple[str, ...]) -> str | None:
+        found = (named[own[:depth]].get(own[depth]) for depth in reversed(range(len(own))))
+        return next(filter(None, found), None)
+
+    return {path: split(own) for path, own in parts.items()}
+
+
+def _splits_of(siblings: Iterable[str]) -> dict[str, str]:
+    """Name -> split, for those files or folders that name one.
 
     A word inside a longer name, as in "blood_test_2023", counts only beside a name that says train.
     """

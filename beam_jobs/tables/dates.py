@@ -89,19 +89,6 @@ def seconds(stored: pa.Array | np.ndarray | Sequence[str]) -> np.ndarray:
     return _seconds(read_dates(text.cast(pa.string())))
 
 
-def from_text(cells: pa.StringArray, order: str = "") -> np.ndarray | None:
-    """Seconds for a column that was never typed, or None unless nearly all of it is dates.
-
-    Pass the `order` that `settle_order` gave for the whole column to read one block of it.
-    """
-    counts = count_dates(cells)
-    filled = pc.match_substring_regex(cells, r"\d").true_count
-    if not counts.any() or counts.max() < 0.95 * filled:
-        return None
-    order = order or settle_order(counts, cells) or ""
-    return _seconds(read_dates(cells, order)) if order or counts[-1] == counts.max() else None
-
-
 def count_dates(cells: pa.StringArray) -> np.ndarray:
     """How many cells are dates in each of `ORDERS`, and then in no particular order."""
     orders = (*ORDERS, "")
@@ -129,8 +116,7 @@ def settle_order(counts: np.ndarray, sample: pa.StringArray) -> str | None:
     if len(best) == 1 or np.array_equal(readings["day"], readings["month"], equal_nan=True):
         return best[0]
     for order in best:  # A monthly series, and not the first twelve days of every January.
-        moments = read_dates(sample, order).drop_null().unique()
-        if len(moments) > 12 and pc.max(pc.day(moments)).as_py() == 1:
+        if _is_monthly(readings[order]):
             return order
     # No country writes the month first with dots.
     return "day" if pc.match_substring_regex(sample, r"^\s*\d\d?\. ?\d\d?\.").true_count else None
@@ -141,7 +127,7 @@ def _is_monthly(seconds: np.ndarray) -> bool:
     days = np.unique(seconds[np.isfinite(seconds)].astype("datetime64[s]").astype("datetime64[D]"))
     months = days.astype("datetime64[M]")
     at_turn = (days == months).all() or (days + 1 == months + 1).all()
-    return bool(len(days) > 12 and at_turn and 4 * len(days) > np.ptp(months.astype(np.int64)))
+    return bool(len(days) > 12 and at_turn and 6 * len(days) > np.ptp(months.astype(np.int64)))
 
 
 def straddles_turn(cells: pa.StringArray, order: str) -> bool:

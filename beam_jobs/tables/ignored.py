@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.tables import cells, dates
 from beam_jobs.tables.schema import Column
@@ -11,9 +12,11 @@ from beam_jobs.tables.sources.block import Block
 
 
 def type_ignored(name: str, text: pa.StringArray, date_order: str) -> Column:
-    if dates.from_text(text, date_order) is not None:
-        order = date_order or dates.settle_order(dates.count_dates(text), text) or ""
-        return Column(name, "date", "string", date_order=order)
+    counts = dates.count_dates(text)
+    if counts.any() and counts.max() >= 0.95 * pc.match_substring_regex(text, r"\d").true_count:
+        order = date_order or dates.settle_order(counts, text)
+        if order is not None:
+            return Column(name, "date", "string", date_order=order)
     numbers = cells.read_numbers(text, ".")
     if (
         numbers.stray.any()

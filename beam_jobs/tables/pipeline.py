@@ -94,7 +94,7 @@ class _Divide(beam.PTransform):
 
 def _open(group: list[Any], table: Table) -> Iterator[Any]:
     whole = []
-    for source in filter(None, map(table.open_source, group)):
+    for source in map(table.open_source, group):
         count = spans.stretch_count(source.layout, source.size)
         yield from (TaggedOutput("stretches", (source, number)) for number in range(count))
         if not count:

@@ -9,6 +9,7 @@ from pathlib import Path
 from tensorflow_datasets.proto import tf_example_pb2
 
 from beam_jobs.dataset.manifest import read_manifest
+from beam_jobs.dataset.shards import frame
 
 OFFLINE = Path(__file__).with_name("offline.py")
 
@@ -19,10 +20,13 @@ def command(module, *arguments, python=(sys.executable,), **options):
 
 
 def examples(content):
+    """Those of a TFRecord file, whose checksums must be right."""
     offset = 0
     while offset < len(content):
         (length,) = struct.unpack_from("<Q", content, offset)
-        message = tf_example_pb2.Example.FromString(content[offset + 12 : offset + 12 + length])
+        record = content[offset + 12 : offset + 12 + length]
+        assert frame(record) == content[offset : offset + length + 16]
+        message = tf_example_pb2.Example.FromString(record)
         yield {
             name: getattr(feature, feature.WhichOneof("kind")).value[0]
             for name, feature in message.features.feature.items()

@@ -140,13 +140,19 @@ def test_damage_gives_a_photo_or_a_reason(form, at, damage):
 @needs_shared_data
 def test_public_samples():
     folder = SHARED / "formats"
+
+    def found(pattern):
+        paths = list(folder.glob(pattern))
+        assert paths, pattern
+        return paths
+
     upright = stored((folder / "exif-orientation/Landscape_1.jpg").read_bytes())
-    for path in folder.glob("exif-orientation/*.jpg"):
+    for path in found("exif-orientation/*.jpg"):
         assert gap(stored(path.read_bytes()), upright) < 4, path
-    for path in folder.glob("pngsuite/basi*.png"):
+    for path in found("pngsuite/basi*.png"):
         plain = path.with_name(path.name.replace("basi", "basn"))
         assert gap(stored(path.read_bytes()), stored(plain.read_bytes())) == 0, path
-    for path in [*folder.glob("pillow/**/*.*"), *folder.glob("heif/*/*")]:
+    for path in found("pillow/**/*.*") + found("heif/*/*"):
         layer = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
         expected = Image.alpha_composite(Image.new("RGBA", layer.size, "white"), layer)
         photo = stored(path.read_bytes())

@@ -33,18 +33,20 @@ def test_kills_and_full_disks_leave_a_whole_dataset(tmp_path):
         rebuild("none", 0, 30)
         operations = rebuild("none", 0, 31)
         moments = random.Random(0).sample(range(1, operations), 18)
-        outcomes = set()
+        answers, outcomes = set(), set()
         for side, (fault, moment) in enumerate(
             zip(["kill"] * 14 + ["full"] * 4, moments, strict=True), start=32
         ):
             before = whole_side(path)
-            assert rebuild(fault, moment, side) == -9 or fault == "full"
+            answers.add((fault, min(1, rebuild(fault, moment, side))))
             assert whole_side(path) in (before, side)
             outcomes.add(whole_side(path) == side)
             if fault == "kill" and side % 4:  # Mostly clean up, so that late moments are reached.
                 rebuild("none", 0, whole_side(path))
                 assert not (path.parent / ".incomplete").exists()
         assert outcomes == {False, True}
+        # A failure to clean up fails no job.
+        assert answers - {("full", 1)} == {("kill", -9), ("full", 0)}
         rebuild("none", 0, 99)
     assert whole_side(path) == 99
     assert {child.name for child in path.parent.iterdir()} <= {"1.0.0", ".lock"}

@@ -6,16 +6,13 @@ import dataclasses
 import datetime
 import io
 import random
-import struct
 from pathlib import Path
 
-from tensorflow_datasets.proto import tf_example_pb2
-
 from beam_jobs.dataset.manifest import dataset_path, read_manifest
-from beam_jobs.dataset.shards import frame
 from beam_jobs.ingest import ingest as run_job
 from beam_jobs.options import TableOptions
 from beam_jobs.tables.job import TableJob
+from tests.dataset.stored import examples
 
 
 def as_csv(rows, **format):
@@ -58,18 +55,6 @@ def orders(count=60):
     ]
 
 
-def read_records(content):
-    """The examples of a TFRecord file, whose checksums must be right."""
-    position = 0
-    while position < len(content):
-        (size,) = struct.unpack_from("<Q", content, position)
-        record = content[position + 12 : position + 12 + size]
-        assert frame(record) == content[position : position + size + 16]
-        position += size + 16
-        features = tf_example_pb2.Example.FromString(record).features.feature
-        yield {name: getattr(f, f.WhichOneof("kind")).value[0] for name, f in features.items()}
-
-
 @dataclasses.dataclass
 class Built:
     path: Path
@@ -79,7 +64,7 @@ class Built:
         self.schema = self.manifest.schema
         self.columns = {column.name: column for column in self.schema.columns}
         self.splits = {
-            split: [row for name in shards for row in read_records((self.path / name).read_bytes())]
+            split: [row for name in shards for row in examples((self.path / name).read_bytes())]
             for split, shards in self.manifest.shards.items()
         }
         self.rows = [row for rows in self.splits.values() for row in rows]

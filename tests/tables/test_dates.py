@@ -57,7 +57,8 @@ def test_a_column_settles_its_own_order(start, day, clock):
     start = start.replace(second=0, microsecond=0, tzinfo=datetime.UTC)
     moments = [start + datetime.timedelta(hours=77 * step) for step in range(40)]
     cells = pa.array([moment.strftime(f"{day} {clock}") for moment in moments])
-    assert dates.from_text(cells).tolist() == [moment.timestamp() for moment in moments]
+    read = dates.read_dates(cells, dates.settle_order(dates.count_dates(cells), cells))
+    assert read.to_pylist() == [moment.replace(tzinfo=None) for moment in moments]
 
 
 def test_a_monthly_series_needs_no_flag():
@@ -69,7 +70,6 @@ def test_a_monthly_series_needs_no_flag():
 def test_seconds_takes_what_tensorflow_gives():
     cells = np.array([b"1970-01-02", b"", b"1969-12-31T23:59:59.500000"], object)
     np.testing.assert_equal(dates.seconds(cells), [86400, np.nan, -0.5])
-    assert dates.from_text(pa.array(["a", "2020-01-01", "b7"])) is None
 
 
 def test_a_spreadsheets_count_of_days_is_a_date_under_such_a_name(tmp_path, capsys):

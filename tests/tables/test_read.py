@@ -19,8 +19,9 @@ from beam_jobs.tables.sources import block as blocks
 from beam_jobs.tables.sources import text
 from beam_jobs.tables.sources.discover import find_tables
 from beam_jobs.tables.sources.read import chunks, find_layout, parse, read_rows
+from tests.dataset.stored import examples
 from tests.shared_data import SHARED, needs_shared_data
-from tests.tables.made import as_csv, read_records
+from tests.tables.made import as_csv
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
 
@@ -191,4 +192,4 @@ def test_encoded_records_parse_as_protobuf(name, rows):
     columns = dict(zip(names, map(pa.array, zip(*rows, strict=True), types), strict=True))
     stored = [(a, b.encode(), c, np.float64(d).tobytes()) for a, b, c, d in rows]
     expected = [dict(zip(names, row, strict=True)) for row in stored]
-    assert list(read_records(encode_records(columns))) == expected
+    assert list(examples(encode_records(columns))) == expected

@@ -1,8 +1,8 @@
 """Checkpoints: one file each, written whole or not at all, holding arrays and JSON only."""
 
+import contextlib
 import dataclasses
 import fnmatch
-import io
 import json
 import math
 
@@ -50,15 +50,11 @@ def load_latest(folder: epath.Path) -> Checkpoint | None:
     """The newest one that is whole."""
     paths = _paths(folder)
     for path in reversed(paths):
-        content = io.BytesIO(files.read_bytes(path))
-        try:
-            header, *arrays = np.load(content, allow_pickle=False).values()
+        with contextlib.suppress(ValueError, TypeError):
+            header, *arrays = (files.read_arrays(path) or {}).values()
             progress, state_size = json.loads(str(header))
             return Checkpoint(Progress(**progress), arrays[:state_size], arrays[state_size:])
-        except MemoryError:
-            raise
-        except Exception:  # Damage can make zipfile and NumPy raise nearly anything.
-            print(f"{path} is damaged, so it is passed over.")
+        print(f"{path} is damaged, so it is passed over.")
     if paths:
         raise UserError(f"Every checkpoint in {folder} is damaged. Delete them to start again.")
     return None

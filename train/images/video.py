@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -10,21 +11,18 @@ from PIL import Image
 
 from beam_jobs.common import files
 from beam_jobs.images.decode import UnreadablePhoto
+from beam_jobs.images.discover.photo import VIDEO
 
 if TYPE_CHECKING:
     import av
 
-SUFFIXES = (
-    *(".mp4", ".mov", ".m4v", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".ogv"),
-    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
-)
 # FFmpeg also reads playlists, which would make it open other files and addresses.
 _CONTAINERS = "mov,matroska,avi,asf,flv,ogg,mpeg,mpegts,mpegvideo"
 _ROUNDING = 1e-3  # Matroska keeps times in whole milliseconds.
 
 
 def is_video(path: str) -> bool:
-    return path.lower().endswith(SUFFIXES)
+    return bool(re.search(f"{VIDEO}$", path))
 
 
 def frames(path: str, fps: float, max_side: int) -> Iterator[tuple[float, bytes]]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import io
 import json
 import shutil
 import tempfile
@@ -41,7 +40,7 @@ RESULTS = (MODEL, METRICS, REPORT, PREDICTIONS, LABELS_TO_CHECK, TRAINED_ON, OUT
 # Settings with which a finished run can go further.
 _MAY_RISE = ("epochs", "refit")
 _LOCK = ".lock"
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -203,14 +202,11 @@ class ModelFolder(Generic[SchemaType]):
             self._next_record = time.monotonic() + files.SECONDS_BETWEEN_WRITES
 
     def read_arrays(self, name: str) -> dict[str, "np.ndarray"] | None:
-        import numpy as np
-
         if not self.has(name):
             return None
-        try:
-            return dict(np.load(io.BytesIO(self.read(name)), allow_pickle=False))
-        except _ZIP_ERRORS as error:
-            raise self.damaged(name) from error
+        if (arrays := files.read_arrays(self.path / name)) is None:
+            raise self.damaged(name)
+        return arrays
 
     def save_model(self, model: Any) -> None:
         # Keras writes only to a local name that ends in .keras.
@@ -229,7 +225,7 @@ class ModelFolder(Generic[SchemaType]):
             try:
                 with zipfile.ZipFile(path) as archive:  # Keras would not notice changed weights.
                     is_whole = not archive.testzip() and "config.json" in archive.namelist()
-            except (*_ZIP_ERRORS, OSError):
+            except _ZIP_ERRORS:
                 is_whole = False
             if not is_whole:
                 raise self.damaged(MODEL)

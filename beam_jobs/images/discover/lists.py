@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from beam_jobs.common.errors import UserError, quote_few
-from beam_jobs.dataset.splits import SHARES, SPLITS, splits_of
+from beam_jobs.dataset.splits import SHARES, SPLITS, splits_of_paths
 from beam_jobs.images.discover import columns as roles
 from beam_jobs.images.discover.columns import Columns
 from beam_jobs.images.discover.matching import Index, is_candidate, stem
@@ -20,6 +20,7 @@ from beam_jobs.images.sampling import draw_sample
 from beam_jobs.options import PhotoOptions
 
 _SAMPLE = 1000
+_ENDING = re.compile(r"\.\w+(\.gz)?$")
 _CLASS_NAMES = re.compile(r"(^|/)(synsets|classes|class_?names|labels?)\.txt$", re.IGNORECASE)
 
 
@@ -113,7 +114,7 @@ def probe_lists(
 
     `find` takes a cell, its list and its split. It is `tried` on so many rows of each.
     """
-    splits = _splits_of_lists([file.path for file in samples])
+    splits = splits_of_paths([file.path for file in samples], lambda name: _ENDING.sub("", name))
     names = next((file for file in samples if _CLASS_NAMES.search(file.path)), None)
     probes = []
     for file, sample in samples.items():
@@ -181,13 +182,3 @@ def no_labels(probe: Probe, options: PhotoOptions) -> UserError:
     return UserError(
         f"{path} lists photos, but no labels. Add a column named label, or pass --label_column."
     )
-
-
-def _splits_of_lists(paths: Sequence[str]) -> dict[str, str | None]:
-    """Each list's split. Its own name counts most, then the nearest folder."""
-    parts = {path: re.sub(r"\.\w+(\.gz)?$", "", path).split("/") for path in paths}
-    named = splits_of({part for own in parts.values() for part in own})
-    return {
-        path: next((named[part] for part in reversed(own) if part in named), None)
-        for path, own in parts.items()
-    }

@@ -11,10 +11,11 @@ from beam_jobs.images.discover import archive
 MAX_FILE_BYTES = 512 * 2**20
 REPEATED = "repeats another row"
 EXTENSION = r"\.(?i:jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|hei[cf]|jp2|p[bgpn]m|mpo)"
+VIDEO = r"\.(?i:mov|mp4|m4v|3gp|mkv|webm|avi|wmv|flv|ogv|mpe?g|(m2?)?ts)"
 
 _COMPANION = re.compile(
     r"(\.(txt|md|jsonl?|xml|xmp|aae|ya?ml|[ct]sv|xlsx?|docx?|pdf|html?|py|ipynb|log|db|zip|gz"
-    r"|parquet|np[yz]|mat|mov|mp4|m4v|3gp|mkv|webm|avi|wmv|mpe?g|mts)|(^|/)(readme|licen[cs]e))$",
+    rf"|parquet|np[yz]|mat)|{VIDEO}|(^|/)(readme|licen[cs]e))$",
     re.IGNORECASE,
 )
 

@@ -1,6 +1,5 @@
 """The table files that a path, folder or glob stands for."""
 
-import collections
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from typing import NamedTuple
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError, did_you_mean
 from beam_jobs.dataset import rejected
-from beam_jobs.dataset.splits import splits_of
+from beam_jobs.dataset.splits import splits_of_paths
 from beam_jobs.tables.sources.streams import WORKBOOKS, list_archive, split_inside
 
 _ENDING = r"(-\d+-of-\d+)?(\.(gz|gzip|bz2|xz|zst|zstd|zip))?(-\d+-of-\d+)?$"
@@ -69,19 +68,8 @@ def is_doubtful(name: str) -> bool:
 
 
 def splits_of_files(names: Sequence[str]) -> dict[str, str]:
-    """Each file's split. Its own name counts most, then the nearest folder. The rest are train."""
-    paths = {name: tuple(map(_stem, name.split("/"))) for name in names}
-    siblings = collections.defaultdict(set)
-    for path in paths.values():
-        for depth, part in enumerate(path):
-            siblings[path[:depth]].add(part)
-    named = {folder: splits_of(parts) for folder, parts in siblings.items()}
-
-    def split(path: tuple[str, ...]) -> str:
-        found = (named[path[:depth]].get(path[depth]) for depth in reversed(range(len(path))))
-        return next(filter(None, found), "train")
-
-    return {name: split(path) for name, path in paths.items()}
+    """Each file's split. One that nothing names is train."""
+    return {name: split or "train" for name, split in splits_of_paths(names, _stem).items()}
 
 
 def _stem(name: str) -> str:
