@@ -1,5 +1,6 @@
 """The whole model, from raw columns to the target's units or calibrated logits, and running it."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -22,6 +23,8 @@ Arrays = Mapping[str, np.ndarray]
 ROWS_AT_ONCE, ROWS_WITH_TREES = 1024, 128
 # XLA runs trees several times as fast, which repays compiling them from about this many rows.
 COMPILED_ROWS = 2048
+# A call costs as much as 50 narrow rows, so a compiled one loops over blocks of about this in all.
+CELLS_AT_ONCE = 6000
 
 warnings.filterwarnings("ignore", r"When providing `inputs` as a dict.*name=\(column \d+\)")
 
@@ -57,7 +60,8 @@ class Predictor:
         self.core = model.get_layer("core")
         self._to_arrays = array_maker(model.get_layer("look_up"), schema)
         self._core = _traced(self.core)
-        self._compiled_core = _traced(self.core, compiled=True)
+        self._blocks = math.ceil(CELLS_AT_ONCE / len(schema.features) / ROWS_WITH_TREES)
+        self._compiled_core = _traced(self.core, self._blocks)
 
     @classmethod
     def load(cls, folder: ModelFolder[Schema]) -> "Predictor":
@@ -80,6 +84,7 @@ class Predictor:
         size = ROWS_WITH_TREES if self.tree_share else ROWS_AT_ONCE
         compiled = self.tree_share > 0 and (in_bulk or count >= COMPILED_ROWS)
         core = (self._compiled_core if compiled else self._core).get_concrete_function()
+        size *= self._blocks if compiled else 1
 
         def run(start: int) -> np.ndarray:
             # XLA would compile again for another shape, so a short block repeats its last row.
@@ -108,7 +113,16 @@ def array_maker(look_up: keras.Model, schema: Schema) -> Callable[[Mapping[str, 
     return to_arrays
 
 
-def _traced(model: keras.Model, compiled: bool = False) -> Any:
+def _traced(model: keras.Model, blocks: int = 0) -> Any:
+    """With `blocks`, XLA compiles it, and it works through its rows in so many equal parts."""
     inputs = model.input if isinstance(model.input, dict) else model.inputs
     specs = keras.tree.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)
-    return tf.function(lambda inputs: model(inputs), [specs], autograph=False, jit_compile=compiled)
+    if not blocks:
+        return tf.function(lambda inputs: model(inputs), [specs], autograph=False)
+
+    def in_blocks(arrays: Arrays) -> tf.Tensor:
+        parts = {name: tf.reshape(x, (blocks, -1, *x.shape[1:])) for name, x in arrays.items()}
+        outputs = tf.map_fn(model, parts, fn_output_signature=tf.as_dtype(model.output.dtype))
+        return tf.reshape(outputs, (-1, *outputs.shape[2:]))
+
+    return tf.function(in_blocks, [specs], autograph=False, jit_compile=True)

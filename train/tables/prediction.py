@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import special
 
+from beam_jobs.common.threads import ordered_map
 from beam_jobs.options import ReadOptions
 from beam_jobs.tables.new_rows import Rows, RowStream
 from beam_jobs.tables.schema import Schema
@@ -32,11 +33,12 @@ class RowPredictor:
 
         def blocks() -> Iterator[pa.RecordBatch]:
             warned = 0
-            for rows in stream:
+            # The model runs while the next rows are read and the last ones written.
+            for rows, added in ordered_map(lambda rows: (rows, _added(predictor, rows)), stream, 1):
                 blank = pa.nulls(len(rows), pa.string())
                 own = [rows.cells.get(name, blank) for name in stream.names]
                 warned += len(rows.warnings)
-                yield pa.record_batch([*own, *_added(predictor, rows)], columns)
+                yield pa.record_batch([*own, *added], columns)
             if warned:
                 stream.remarks.append(
                     f"Rows with a value that is new, or far outside the known range: {warned:,}. "
