@@ -9,7 +9,7 @@ import numpy as np
 
 from beam_jobs.common.errors import UserError
 from train.exporting.destination import Destination
-from train.exporting.formats import FORMATS, Arrays, Function
+from train.exporting.formats import FORMATS, Arrays, Function, Held
 from train.runs.imports import silenced
 
 
@@ -22,7 +22,7 @@ def export(
     checks: Iterable[tuple[Arrays, Arrays]],
     tolerance: float,
     miss_share: float = 0.0,
-    tracked: Any = None,
+    held: Held | None = None,
     amend: Callable[[Path], None] | None = None,
 ) -> None:
     """Puts the export at `output` only if, in its own runtime, it passes `checks`.
@@ -35,7 +35,7 @@ def export(
         checks: Batches of inputs, and the trained model's values of any of the outputs, by name.
         tolerance: How far a number may be off. Text and whole numbers must be equal.
         miss_share: The share of examples that may be further off.
-        tracked: Whatever owns the function's look-up tables. Variables are found without it.
+        held: What the function uses.
         amend: Changes the written export in place, before it is checked.
     """
     form = FORMATS[format]
@@ -43,7 +43,7 @@ def export(
     destination = Destination(output, form.is_folder)
     with tempfile.TemporaryDirectory() as scratch, silenced():
         built = Path(scratch, "export")
-        form.write(function, tracked, built)
+        form.write(function, held or Held(), built)
         if amend:
             amend(built)
         run = form.load(built)

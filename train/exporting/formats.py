@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import importlib.util
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -20,9 +21,17 @@ ONNX_OPSET = 18
 
 
 @dataclasses.dataclass(frozen=True)
+class Held:
+    """What a function uses, where a format has to be told."""
+
+    tables: Any = None  # Whatever owns its look-up tables.
+    matrices: Sequence[keras.Variable] = ()  # Large weights that are only ever multiplied.
+
+
+@dataclasses.dataclass(frozen=True)
 class Format:
     runtime: str
-    write: Callable[[Function, Any, Path], None]
+    write: Callable[[Function, Held, Path], None]
     load: Callable[[Path], Runner]
     is_folder: bool = False
     extra: str = ""
@@ -36,17 +45,12 @@ class Format:
             )
 
 
-def _holder(function: Function, tracked: Any) -> tf.Module:
+def _write_saved_model(function: Function, held: Held, path: Path) -> None:
     holder = tf.Module()
-    holder.used = list(function.get_concrete_function().variables)
-    holder.tracked = tracked
-    return holder
-
-
-def _write_saved_model(function: Function, tracked: Any, path: Path) -> None:
+    holder.used, holder.tracked = list(function.get_concrete_function().variables), held.tables
     signatures = {"serving_default": function.get_concrete_function()}
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(_holder(function, tracked), str(path), signatures, options)
+    tf.saved_model.save(holder, str(path), signatures, options)
 
 
 def _load_saved_model(path: Path) -> Runner:
@@ -60,10 +64,10 @@ def _load_saved_model(path: Path) -> Runner:
     return run
 
 
-def _write_litert(function: Function, tracked: Any, path: Path, quantize: bool = False) -> None:
+def _write_litert(function: Function, held: Held, path: Path, quantize: bool = False) -> None:
     # Only by way of a SavedModel do the inputs and outputs keep their names.
     saved = path.with_name("saved_model")
-    _write_saved_model(function, tracked, saved)
+    _write_saved_model(function, held, saved)
     converter = tf.lite.TFLiteConverter.from_saved_model(str(saved))
     converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantize else []
     try:
@@ -79,10 +83,24 @@ def _load_litert(path: Path) -> Runner:
     return lambda inputs: runner(**inputs)
 
 
-def _write_onnx(function: Function, tracked: Any, path: Path) -> None:
+def _write_onnx(function: Function, held: Held, path: Path) -> None:
+    """tf2onnx copies a graph's constants dozens of times, so it sees the matrices as inputs."""
     import tf2onnx
+    from onnx import numpy_helper
 
-    model, _ = tf2onnx.convert.from_function(function, function.input_signature, ONNX_OPSET)
+    count, matrices = len(function.input_signature), held.matrices
+    specs = [tf.TensorSpec(x.shape, x.dtype, f"matrix_{n}") for n, x in enumerate(matrices)]
+
+    def with_matrices(*inputs: tf.Tensor) -> Any:
+        with keras.StatelessScope(list(zip(matrices, inputs[count:], strict=True))):
+            return function.python_function(*inputs[:count])
+
+    signature = [*function.input_signature, *specs]
+    opened = tf.function(with_matrices, signature, autograph=False) if matrices else function
+    model, _ = tf2onnx.convert.from_function(opened, signature, ONNX_OPSET)
+    del model.graph.input[count:]
+    for spec, matrix in zip(specs, matrices, strict=True):
+        model.graph.initializer.append(numpy_helper.from_array(matrix.numpy(), spec.name))
     # tf2onnx sorts the outputs by name, and callers may take them by position.
     order = list(function.get_concrete_function().structured_outputs)
     model.graph.output.sort(key=lambda output: order.index(output.name))

@@ -9,11 +9,13 @@ import tensorflow as tf
 from beam_jobs.images.decode import as_jpeg, stored_jpeg
 from beam_jobs.images.schema import PhotoSchema
 from train import drawn, exporting
+from train.engine import models
 from train.images import graph_decode, inputs
 from train.images.familiarity import answering, has_familiarity
 from train.images.litert_metadata import add_metadata
 from train.images.model import load_model
 from train.images.splits import open_splits
+from train.images.transformer import Block
 from train.runs.examples import original_dataset
 from train.runs.folder import ModelFolder, Record
 
@@ -68,6 +70,7 @@ def export(folder: ModelFolder[PhotoSchema], format: str, output: str) -> None:
         samples = pixels
         steps = _steps(size, "known" in columns)
         description |= {"max_side": max_side, "size": size, "steps": steps}
+    blocks = [layer for layer in models.layers(stored) if isinstance(layer, Block)]
     tolerance, miss_share = LIMITS.get(format, EXACT)
     exporting.export(
         tf.function(function, [spec], autograph=False),
@@ -77,6 +80,7 @@ def export(folder: ModelFolder[PhotoSchema], format: str, output: str) -> None:
         checks=[({spec.name: samples}, {name: expected[name] for name in columns})],
         tolerance=tolerance,
         miss_share=miss_share,
+        held=exporting.Held(matrices=[x for block in blocks for x in block.weights if x.ndim == 2]),
         amend=functools.partial(add_metadata, labels=columns) if "litert" in format else None,
     )
 

@@ -100,7 +100,7 @@ def export(folder: ModelFolder, format: str, output: str) -> None:
         ],
         tolerance=tolerance,
         miss_share=QUANTIZED_MISS_SHARE * quantized,
-        tracked=predictor.model if format == "saved_model" else None,
+        held=exporting.Held(predictor.model if format == "saved_model" else None),
     )
 
 
