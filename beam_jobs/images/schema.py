@@ -18,7 +18,7 @@ class PhotoSchema:
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
-    identity = to_json
+    identity = for_model = to_json
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:

@@ -74,6 +74,16 @@ class Schema:
         columns = [dict(vars(column)) for column in self.columns]
         return vars(self) | {"columns": columns, "split": vars(self.split)}
 
+    def for_model(self) -> dict[str, Any]:
+        """A model is passed on, so it keeps no values of the ids and names that it does not use."""
+        columns = [
+            dataclasses.replace(own, quantiles=[], vocabulary=[], counts=[])
+            if own.excluded
+            else own
+            for own in self.columns
+        ]
+        return dataclasses.replace(self, columns=columns).to_json()
+
     def identity(self) -> dict[str, Any]:
         """For the fingerprint: all but how the files spelt cells, and what lay beside them."""
         columns = [dataclasses.replace(own, date_order="", decimal="") for own in self.columns]

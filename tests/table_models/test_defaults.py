@@ -4,6 +4,7 @@ import threading
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 
 import train
@@ -62,6 +63,27 @@ def test_an_interrupted_run_does_not_wait_for_its_trees(prices, tmp_path, monkey
     assert len(rounds) < 10_000 and set(threading.enumerate()) <= before
 
 
+def test_patients_widen_the_interval_count_in_any_spelling_and_stay_out_of_the_record(tmp_path):
+    random = np.random.default_rng(0)
+    levels = random.normal(0, 5, 50)
+    rows = [
+        {
+            "patient_id": f"Secret {n // 20}",
+            "x": random.normal(),
+            "y": random.normal(levels[n // 20]),
+        }
+        for n in range(1000)
+    ]
+    dataset = tables.ingested(tmp_path, rows[:600], "y")
+    folder = tables.trained(dataset, tmp_path / "m", model="linear", epochs=1, cross_validate=False)
+    assert b"Secret" not in folder.read("run.json")
+    held_out = tables.read(folder.path / "held_out.csv")
+    fitted_on = [row for row in held_out if row["split"] == "validation"]
+    assert all(float(x["low"]) < float(x["actual"]) < float(x["high"]) for x in fitted_on)
+    new = pd.DataFrame(rows[600:]).rename(columns={"patient_id": "Patient ID"})
+    assert train.load(folder.path).evaluate(new)["input"]["independent_count"] == 20
+
+
 def test_a_model_keeps_its_intervals_while_it_trains_further(tmp_path, monkeypatch):
     tables.ingested(tmp_path, friedman(200), "y")
     given = {
@@ -78,6 +100,10 @@ def test_a_model_keeps_its_intervals_while_it_trains_further(tmp_path, monkeypat
             train.fit(**given, epochs=2, cross_validate=False)
         model = train.load(tmp_path / "m")
         assert "low" in before and model.predict(row).equals(before)
+
+    monkeypatch.undo()
+    model = train.fit(**given, epochs=2, cross_validate=False)
+    assert "weights of epoch 2" in (tmp_path / "m" / "report.html").read_text()
 
     (tmp_path / "new.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}\n")
     model.write_predictions(tmp_path / "new.csv", tmp_path / "p.csv")  # One path, and no list.

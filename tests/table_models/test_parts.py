@@ -121,6 +121,17 @@ def test_intervals_cover_nine_in_ten_of_small_and_of_large_predictions():
         assert covered[half].mean() == pytest.approx(0.9, abs=0.04)
 
 
+@pytest.mark.parametrize(("count", "apart"), [(4, 2), (4, 0), (12, 1)])
+def test_intervals_from_a_few_entities_cover_nine_in_ten_of_new_ones(count, apart):
+    random, groups, covered = np.random.default_rng(0), np.arange(count).repeat(100), []
+    for _ in range(200):
+        targets = random.normal(random.normal(0, apart, count)[groups])
+        fitted = Intervals.fit(np.zeros(len(groups)), targets, None, groups)
+        new = random.normal(random.normal(0, apart, 500))
+        covered.append(np.mean((-fitted.below[0] <= new) & (new <= fitted.above[0])))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.035)
+
+
 def test_a_slip_in_the_target_does_not_set_its_scale_and_a_long_tail_is_kept():
     random = np.random.default_rng(0)
     slipped = np.append(random.normal(50, 5, 2000), 1e7)

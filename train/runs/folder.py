@@ -197,7 +197,7 @@ class ModelFolder(Generic[SchemaType]):
     def write_record(self, record: Record) -> None:
         fields = {name: value for name, value in vars(record).items() if name != "schema"}
         time.sleep(max(0, self._next_record - time.monotonic()))
-        self.write(RECORD, fields | {"details": record.schema.to_json()})
+        self.write(RECORD, fields | {"details": record.schema.for_model()})
         if files.is_remote(self.path):
             self._next_record = time.monotonic() + files.SECONDS_BETWEEN_WRITES
 

@@ -28,13 +28,12 @@ def run(
     dataset: Dataset,
     settings: Settings,
     folder: ModelFolder,
-    options: RunOptions | None = None,
+    options: RunOptions,
     data_flags: Sequence[str] = (),
 ) -> None:
     """Trains, or goes on training, unless that is done. `data_flags` go into flags.cfg."""
     from train.scoring.summary import summarize
 
-    options = options or RunOptions()
     # A run that is already done needs no TensorFlow.
     strategy = functools.cache(lambda: _create_strategy(options))
     present = folder.run_so_far()
@@ -167,16 +166,16 @@ def _begin(folder: ModelFolder, record: Record, data_flags: Sequence[str]) -> Re
     if is_ours := not earlier or folder.is_replaceable(names.FLAGS, earlier):
         digests[names.FLAGS] = hashlib.sha256(content).hexdigest()
     record = dataclasses.replace(record, digests=digests)
-    _write_beside_model(folder, record)
+    _write_beside_model(folder, record, "kept_epoch")
     if is_ours:
         folder.write(names.FLAGS, content.decode())
     return record
 
 
-def _write_beside_model(folder: ModelFolder, record: Record) -> None:
+def _write_beside_model(folder: ModelFolder, record: Record, *also: str) -> None:
     """An earlier model stays in use until this run replaces it, and so does what describes it."""
     earlier = folder.record()
-    kept = ("schema", "kept_epoch", "findings", "held_out") if folder.has(names.MODEL) else ()
+    kept = ("schema", "findings", "held_out", *also) if folder.has(names.MODEL) else ()
     folder.write_record(dataclasses.replace(record, **{x: getattr(earlier, x) for x in kept}))
 
 

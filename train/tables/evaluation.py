@@ -1,6 +1,7 @@
 """Scores a table model: at the end of its run, on a stored split, or on new rows."""
 
 import dataclasses
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from beam_jobs.options import ReadOptions
 from beam_jobs.tables.new_rows import RowStream
 from beam_jobs.tables.schema import Schema
 from beam_jobs.tables.sources import database
+from beam_jobs.tables.sources.layout import match_names
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
 from train.runs.task import Scored, TrainedOn
@@ -97,7 +99,8 @@ def score_input(
     predictor = Predictor.load(folder)
     schema = predictor.schema
     stream = RowStream([input], schema, options, with_target=True)
-    if schema.split.groups in {c.name for c in schema.columns if c.excluded} & {*stream.names}:
+    unused = [column.name for column in schema.columns if column.excluded]
+    if schema.split.groups in match_names(unused, stream.names):
         stream = RowStream(
             [input], identity.including(schema, [schema.split.groups]), options, with_target=True
         )
@@ -217,7 +220,8 @@ def _explain_if_near_perfect(predictor: Predictor, results: report.Results, scor
     scores["explained_by"] = names = names or [rises[0][0]]
     note = (
         f"This score is nearly perfect, and rests mostly on {', '.join(names)}. If a column is "
-        f"only known once {predictor.schema.target} is, leave it out, as in --ignore={names[0]}."
+        f"only known once {predictor.schema.target} is, leave it out, as in "
+        f"--ignore={shlex.quote(names[0])}."
     )
     scores["notes"] = [*scores.get("notes", []), note]
 

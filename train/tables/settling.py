@@ -43,7 +43,10 @@ def held_out(learner: Learner, validation: Rows) -> tuple[Rows, Any, Any]:
 
 
 def settle(
-    learner: Learner, validation: Rows, growing: Future[tuple[trees.Forest, np.ndarray]] | None
+    learner: Learner,
+    validation: Rows,
+    groups: np.ndarray | None,
+    growing: Future[tuple[trees.Forest, np.ndarray]] | None,
 ) -> tuple[Settled, np.ndarray]:
     """Also gives the `held_out` rows' outputs as the whole model would: logits, or the target."""
     rows, features, labels = held_out(learner, validation)
@@ -65,7 +68,7 @@ def settle(
         outputs[latest] = trend(learner.schema, target, validation.arrays["dates"], outputs[latest])
     numbers = outputs[:, 0].astype(np.float64) * target.deviation + target.mean
     floor = 0.0 if learner.schema.target_column.quantiles[0] >= 0 else None
-    intervals = Intervals.fit(numbers, rows.targets, floor)
+    intervals = Intervals.fit(numbers, rows.targets, floor, groups)
     return Settled(blended, trend, intervals=intervals), numbers
 
 

@@ -16,7 +16,7 @@ from train.engine.feed import untraced
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
 from train.runs.task import Scored
-from train.tables import evaluation, inputs, refit, settling, trees
+from train.tables import evaluation, identity, inputs, refit, settling, trees
 from train.tables.learner import Learner
 from train.tables.model import ROWS_AT_ONCE, Predictor
 from train.tables.settings import TableSettings
@@ -59,7 +59,9 @@ class TableTraining(Learner):
         return self._refitted
 
     def finish(self, folder: ModelFolder[Schema]) -> Scored:
-        settled, held_out = settling.settle(self, self._validation_rows, self._growing)
+        settled, held_out = settling.settle(
+            self, self._validation_rows, self._held_out_by(), self._growing
+        )
         model, findings = settling.whole_model(self, settled), settled.findings()
         predictor = Predictor(model, self.schema, findings)
         scored = evaluation.score_splits(
@@ -78,6 +80,16 @@ class TableTraining(Learner):
             scored = dataclasses.replace(scored, schema=last.schema)
         folder.save_model(model)
         return dataclasses.replace(scored, findings=findings)
+
+    def _held_out_by(self) -> np.ndarray | None:
+        """Each validation row's entity or time. Folds see so many that their number is no risk."""
+        schema, rule = self.schema, self.schema.split
+        name = rule.groups if rule.by == "group" else rule.column
+        if rule.finer or len(self.folds) > 1 or name not in {c.name for c in schema.columns}:
+            return None
+        blocks = identity.stored_blocks(self._dataset, ["validation"])
+        hashes = np.concatenate([identity.hashes(schema, block, [name]) for block in blocks])
+        return hashes[: len(self._validation_rows)]
 
     def _cross_validated(self, predictor: Predictor, held_out: np.ndarray) -> np.ndarray:
         """For each stored row, the output of a model that did not train on it, or NaN."""
