@@ -39,7 +39,8 @@ def test_each_line_of_a_flagfile_reaches_the_run_and_has_an_effect(asked_for, pa
     dataset, settings = asked_for(f"--flagfile={path}")
     lines = [line[2:] for line in path.read_text().splitlines() if line.startswith("--")]
     stated = {name: text for name, _, text in (line.partition("=") for line in lines)}
-    assert stated.pop("dataset") == dataset.name
+    # A photo recipe that named its dataset would let other photos replace that one unasked.
+    assert stated.pop("dataset", None) == ("housing" if dataset.kind == "table" else None)
     for name, text in stated.items():
         own = name if hasattr(settings, name) else name.removeprefix("no")
         value = getattr(settings, own)
