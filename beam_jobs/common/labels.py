@@ -105,6 +105,11 @@ def _merge_cases(
     return {name: group[0] for group in groups for name in group[1:]}, [_MERGED.format(shown)]
 
 
+def has_codes(names: Iterable[str], longest: int = 5) -> bool:
+    """Whether any is an upper-case code, beside which NA may be one too."""
+    return any(re.fullmatch(f"[A-Z]{{2,{longest}}}", x) and x not in MISSING for x in names)
+
+
 def check_na(
     column: str, count: int, others: int, names: Iterable[str], means_missing: bool = False
 ) -> None:
@@ -112,8 +117,7 @@ def check_na(
 
     Asks for --missing if `count` labels of NA, beside `others` with these `names`, may be a class.
     """
-    code = "[A-Z]{2}" if means_missing else "[A-Z]{2,5}"
-    looks_like_one = any(re.fullmatch(code, name) for name in names)
+    looks_like_one = has_codes(names, 2) if means_missing else has_codes(names)
     is_common = count > 0.2 * (count + others)
     if count and (looks_like_one or (is_common and not means_missing)):
         raise UserError(

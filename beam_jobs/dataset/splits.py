@@ -56,10 +56,11 @@ def splits_of_paths(paths: Iterable[str], stem: Callable[[str], str]) -> dict[st
         for depth, part in enumerate(own):
             siblings[own[:depth]].add(part)
     named = {folder: _splits_of(names) for folder, names in siblings.items()}
+    of_files = _splits_of({own[-1] for own in parts.values()})  # Wherever they lie.
 
     def split(own: tuple[str, ...]) -> str | None:
         found = (named[own[:depth]].get(own[depth]) for depth in reversed(range(len(own))))
-        return next(filter(None, found), None)
+        return of_files.get(own[-1]) or next(filter(None, found), None)
 
     return {path: split(own) for path, own in parts.items()}
 

@@ -150,17 +150,19 @@ class PhotoJob(Job):
         present, path = read_manifest(draft.path), f"{draft.path}/{history.FILE_NAME}"
         if not (present and present.kind == self.kind and files.stat_file(path)):
             return ""
-        # The summary could not say what is held out, if a rule that is gone had chosen it.
-        still_applies = {
-            "random": True,
-            "group": self._options.split_by != "random",
-            "time": bool(self._description.grouping.time),
-            "own": any(split == "test" for split, _ in self._description.counts),
-        }
-        if not still_applies[present.schema.split.by]:
-            return ""
+        if not self._still_applies(present.schema.split.by):
+            return ""  # The summary could not say what the earlier rule has held out.
         collections.deque(history.read_rows(path), maxlen=0)
         return path
+
+    def _still_applies(self, rule: str) -> bool:
+        if rule == "own":
+            return any(
+                isinstance(x, Photo) and x.split == "test" for x in self._description.listing
+            )
+        if rule == "time":
+            return bool(self._description.grouping.time)
+        return rule == "random" or self._options.split_by != "random"
 
 
 def _check_classes(trained: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ even among millions of rows, and each is parsed once.
 
 import datetime
 import functools
+import math
 import re
 from collections.abc import Sequence
 
@@ -116,18 +117,20 @@ def settle_order(counts: np.ndarray, sample: pa.StringArray) -> str | None:
     if len(best) == 1 or np.array_equal(readings["day"], readings["month"], equal_nan=True):
         return best[0]
     for order in best:  # A monthly series, and not the first twelve days of every January.
-        if _is_monthly(readings[order]):
+        if _is_monthly(readings[order], months_apart=math.inf):
             return order
     # No country writes the month first with dots.
     return "day" if pc.match_substring_regex(sample, r"^\s*\d\d?\. ?\d\d?\.").true_count else None
 
 
-def _is_monthly(seconds: np.ndarray) -> bool:
-    """Whether these are the first days, or the last, of many of the months that they span."""
+def _is_monthly(seconds: np.ndarray, months_apart: float = 4) -> bool:
+    """Whether these are many first days of months, or last, on average under `months_apart`."""
     days = np.unique(seconds[np.isfinite(seconds)].astype("datetime64[s]").astype("datetime64[D]"))
     months = days.astype("datetime64[M]")
     at_turn = (days == months).all() or (days + 1 == months + 1).all()
-    return bool(len(days) > 12 and at_turn and 6 * len(days) > np.ptp(months.astype(np.int64)))
+    return bool(
+        len(days) > 12 and at_turn and months_apart * len(days) > np.ptp(months.astype(np.int64))
+    )
 
 
 def straddles_turn(cells: pa.StringArray, order: str) -> bool:

@@ -19,7 +19,6 @@ from beam_jobs.tables.sources.block import Block
 from beam_jobs.tables.sources.discover import is_doubtful, list_input
 from beam_jobs.tables.sources.layout import Layout, match_names, nearest_name
 from beam_jobs.tables.sources.non_data import parse_data
-from beam_jobs.tables.sources.parquet import layout_in_memory
 from beam_jobs.tables.sources.read import chunks, find_layout
 from beam_jobs.tables.spellings import Vocabulary
 
@@ -52,7 +51,7 @@ class RowStream:
     """Iterates over blocks of `Rows`, in input order. Making one checks every file's header.
 
     Args:
-        inputs: Files, folders, globs, databases' URLs, or Arrow tables.
+        inputs: Files, folders, globs or databases' URLs.
         with_target: Whether the target is needed. If not, it may be absent, empty or anything.
 
     Attributes:
@@ -63,7 +62,7 @@ class RowStream:
 
     def __init__(
         self,
-        inputs: Sequence[str | pa.Table],
+        inputs: Sequence[str],
         schema: Schema,
         options: ReadOptions | None = None,
         *,
@@ -106,9 +105,7 @@ class RowStream:
                         },
                     )
 
-    def _find_layouts(self, input: str | pa.Table) -> list[Layout]:
-        if not isinstance(input, str):
-            return [layout_in_memory(input)]
+    def _find_layouts(self, input: str) -> list[Layout]:
         if database.is_database(input):
             self._snapshots.append(database.Snapshot(input, self._options.query))
             input = self._snapshots[-1].path

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import shlex
 from collections.abc import Iterable
 
 import numpy as np
@@ -204,6 +205,11 @@ def _split_notes(splitter: Splitter, sample: Sample, entity: str | None) -> list
     if "test" in splitter.own and entity and splitter.by == "random":
         notes.append(
             f"Your test split shares values of {entity} with train, so it says little of new ones."
+        )
+    if entity and splitter.by == "time":
+        notes.append(
+            f"One {entity} can lie in several splits. To score new ones instead, pass "
+            f"--split_by={shlex.quote(entity)}"
         )
     if splitter.own and splitter.column and "validation" not in splitter.own:
         notes.append(f"Validation is held out by {splitter.column}, as your test split is.")

@@ -52,6 +52,7 @@ LAYOUTS = {
     },
     "numbered twice": {f"{c}/{n}/1": (c, None) for c in "0123" for n in "12"},
     "numbered on": {f"{c}/{2 * c + n}/1": (str(c), None) for c in range(5) for n in (1, 2)},
+    "a year beside classes": {f"{year}{c}/1": (c, None) for year in ("", "2024/") for c in "ab"},
     "lettered twice": {f"{c}/{n}/1": (c, None) for c in "abcd" for n in "ab"},
     "photos as a class": {
         "photos/1": ("photos", None),

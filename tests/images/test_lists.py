@@ -251,7 +251,19 @@ def test_na_is_no_label_unless_it_may_be_a_class(tmp_path):
     assert classes(["EU", "NA"] * 3, missing=()) == {"EU", "NA"}
 
 
-def test_na_is_no_group(tmp_path):
+@pytest.mark.parametrize(
+    "names", ["2023/train_x.csv 2024/test_x.csv", "a.train/x.csv a.test/x.csv"]
+)
+def test_lists_in_folders_of_their_own_name_their_splits(tmp_path, names):
+    header, *lines = rows("{n}.jpg,{label}", "path,label")
+    lists = dict(zip(names.split(), ([header, *lines[:4]], [header, *lines[4:]]), strict=True))
+    found = found_in(folder(tmp_path, rows("images/{n}.jpg"), lists))
+    assert [split for _, (_, split) in sorted(found.items())] == ["train"] * 4 + ["test"] * 2
+
+
+def test_na_is_no_group_unless_the_others_are_codes(tmp_path):
+    source = listed(tmp_path, "subject", ["AB", "CD", "NA"] * 10)
+    assert {photo.group for photo in find_photos(source).photos} == {"AB", "CD", "NA"}
     source = listed(tmp_path, "patient", [f"p{n // 4}" if n < 24 else "NA" for n in range(30)])
     assert {photo.group for photo in find_photos(source).photos} == {"", *rows("p{n}")}
 

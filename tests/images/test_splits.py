@@ -239,6 +239,17 @@ def test_a_test_split_that_is_taken_away_is_not_remembered(build, path, tmp_path
     assert (rule(path).by, read_manifest(path).count("test")) == ("random", 4)
 
 
+def test_validation_stays_while_a_test_split_in_file_names_does(build):
+    def named(files, split):
+        return {name.replace("/", f"/{split}_"): own for name, own in files.items()}
+
+    before = build(
+        named(class_files(each=20), "train") | named(class_files(each=4, seed=1), "test")
+    )
+    after = build(named(class_files(each=60), "train"))
+    assert all(after[name]["split"] == record["split"] for name, record in before.items())
+
+
 def test_the_history_of_format_version_1_is_honoured(first, build, path):
     shutil.copytree(first / "poses/1.0.0", path)
     before = {name: split for name, _, split in json.loads((path / "splits.json").read_text())}

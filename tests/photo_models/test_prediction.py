@@ -6,6 +6,7 @@ import pytest
 
 import train
 from beam_jobs.common.errors import UserError
+from tests.images.drawn import write
 from tests.photo_models import tiny
 from tests.photo_models.tiny import predict
 from train.images import streaming
@@ -50,6 +51,14 @@ def test_no_photo_is_overwritten_and_no_input_is_an_error(home, trained, tmp_pat
         predict(trained, [str(home / "drawings")], photo)
     with pytest.raises(UserError, match="no photo"):
         predict(trained, [str(tmp_path / "*.png")], str(tmp_path / "p.csv"))
+
+
+def test_a_list_beside_class_folders_gives_the_groups_that_intervals_count(home, trained, tmp_path):
+    paths = [f"{label}/{number:04}.jpg" for label in ("plank", "tree") for number in range(9)]
+    write(tmp_path, {path: (home / "drawings" / path).read_bytes() for path in paths})
+    lines = [f"{path},p{number % 3}" for number, path in enumerate(paths)]
+    (tmp_path / "patients.csv").write_text("\n".join(["file,patient", *lines]))
+    assert score_input(trained, str(tmp_path)).scores["input"]["independent_count"] == 3
 
 
 def test_new_labelled_photos_score_as_the_same_photos_in_a_split(home, trained, tmp_path):

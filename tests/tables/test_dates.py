@@ -65,6 +65,8 @@ def test_a_monthly_series_needs_no_flag():
     cells = pa.array([f"01/{i % 12 + 1:02}/{2020 + i // 12}" for i in range(30)])
     assert dates.settle_order(dates.count_dates(cells), cells) == "day"
     assert dates.settle_order(dates.count_dates(cells[:12]), cells[:12]) is None
+    yearly = pa.array([f"07/01/{year}" for year in range(1990, 2020)])
+    assert dates.settle_order(dates.count_dates(yearly), yearly) == "month"
 
 
 def test_seconds_takes_what_tensorflow_gives():

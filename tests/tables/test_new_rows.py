@@ -2,7 +2,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from beam_jobs.common.errors import UserError
@@ -109,13 +108,3 @@ def test_empty_rows_reach_prediction(tmp_path, schema):
     assert read(tmp_path, schema, "size,code,big\n,,\n\n1,2,3\n,,\n").lines.tolist() == [2, 4, 5]
     single = build(tmp_path, "x;y\n0,5;1,5\n2,5;0,5\n", "y").schema
     assert read(tmp_path, single, 'x\n1\n\n""\n2\n\n').lines.tolist() == [2, 3, 4, 5]
-
-
-def test_an_arrow_table_in_memory(schema):
-    table = pa.table({"Size": [1.5, None], "code": [3, 1], "big": [2**40 + 1, 2**40]})
-    (rows,) = RowStream([table], schema)
-    values = {name: values.tolist() for name, values in rows.values.items()}
-    np.testing.assert_equal(
-        values, {"size": [1.5, np.nan], "code": ["03", "01"], "big": [2**40 + 1, 2**40]}
-    )
-    assert (rows.cells["Size"].to_pylist(), rows.warnings) == (["1.5", ""], {})

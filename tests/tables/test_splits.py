@@ -52,6 +52,7 @@ ENTITIES = {
     "engines in the order of their age": table(
         300, True, engine=lambda i: i // 10, price=lambda i: i // 10 + lot(i)
     ),
+    "a few machines": table(400, True, machine=lambda i: f"Press {'ABCDEFGHIJ'[i // 40]}"),
     "numbered": table(400, True, 환자=lambda i: 100 + i // 10, price=level(10, 60)),
     "coded": table(400, True, Gerät=lambda i: f"G-{7 * (i // 10)}", price=level(10, 60)),
     "by name, in runs": table(

@@ -93,7 +93,7 @@ def score_input(
     photos = [photo for photo in found.photos if not is_companion(photo.path)]
     index = {name: place for place, name in enumerate(names)}
     labels = np.array([index.get(photo.label, -1) for photo in photos], int)
-    reasons, related = _choose(photos, labels, schema, trained_on)
+    reasons, related = _choose(photos, labels, schema, trained_on, found.certain_groups)
     counts, notes = _account(photos, reasons, [str(row) for row in found.unusable], names)
     if not (usable := [number for number in range(len(photos)) if number not in reasons]):
         raise UserError("\n".join([f"No photo of {input} is left to score.", *notes]))
@@ -125,7 +125,11 @@ def score_input(
 
 
 def _choose(
-    photos: Sequence[Photo], labels: np.ndarray, schema: PhotoSchema, trained_on: TrainedOn | None
+    photos: Sequence[Photo],
+    labels: np.ndarray,
+    schema: PhotoSchema,
+    trained_on: TrainedOn | None,
+    certain_groups: bool,
 ) -> tuple[dict[int, str], np.ndarray]:
     """Photo -> why it is left out. Then for each photo the number of its group."""
 
@@ -145,7 +149,7 @@ def _choose(
     if read := [number for number in seen if number not in reasons]:
         sketches = np.concatenate([seen[number] for number in read])
         own = [photos[number] for number in read]
-        is_repeat, related[read] = identity.relate(own, sketches, labels[read])
+        is_repeat, related[read] = identity.relate(own, sketches, labels[read], certain_groups)
         reasons |= dict.fromkeys(np.compress(is_repeat, read).tolist(), _DUPLICATE)
         if trained_on:
             is_trained = identity.find_trained(sketches, labels[read], trained_on)
@@ -209,8 +213,11 @@ def _score(
             scores[split]["accuracy_with_recrops"] = float(np.mean(own.guesses == own.labels))
         scores[split] |= known_scores(fresh)
     page = report.render(folder, schema.labels, viewed, scores, recrops, training)
-    rows = [row for split, own in viewed.items() for row in _rows(split, own, schema.labels)]
-    return Scored(outcomes, scores, page, lambda: [_block(rows)])
+
+    def rows() -> list[pa.RecordBatch]:
+        return [_block(_rows(split, own, schema.labels)) for split, own in viewed.items()]
+
+    return Scored(outcomes, scores, page, rows)
 
 
 def _identity(viewed: Viewed, schema: PhotoSchema) -> dict[str, np.ndarray]:

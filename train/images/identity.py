@@ -47,13 +47,13 @@ def find_trained(sketches: np.ndarray, labels: np.ndarray, trained_on: TrainedOn
 
 
 def relate(
-    photos: Sequence[Photo], sketches: np.ndarray, labels: np.ndarray
+    photos: Sequence[Photo], sketches: np.ndarray, labels: np.ndarray, certain_groups: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each new photo, whether it repeats an earlier one, and a number for its group."""
     folders = [posixpath.dirname(photo.path) for photo in photos]
     duplicates, related = group_copies(sketches, _digests(sketches), labels, folders)
     # A list's column of groups says what belongs together. A subfolder need not.
-    names = np.array([photo.group if photo.line else "" for photo in photos])
+    names = np.array([photo.group if certain_groups or photo.line else "" for photo in photos])
     named = joining(names)
     groups = components(len(photos), joining(related), named[names[named[:, 0]] != ""])
     return duplicates != np.arange(len(photos)), groups

@@ -28,11 +28,11 @@ _STYLE = {
 
 
 @contextlib.contextmanager
-def chart(into: dict[str, str], title: str, height: float = 3.2) -> Iterator[Axes]:
+def chart(into: dict[str, str], title: str) -> Iterator[Axes]:
     """Axes to draw on. Afterwards `into[title]` is the picture, for the template's `pictures`."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((4.6, height), layout="tight")
+        figure = Figure((4.6, 3.2), layout="tight")
         yield figure.add_subplot(title=title)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})

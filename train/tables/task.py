@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from beam_jobs.options import ReadOptions, TableOptions
 from beam_jobs.tables.schema import Schema
-from beam_jobs.tables.sources import database
+from beam_jobs.tables.sources import database, discover
 from train.runs.datasets import Dataset
 from train.runs.folder import ModelFolder
 from train.runs.settings import RunOptions
@@ -19,8 +19,6 @@ from train.tables.settings import TableSettings
 if TYPE_CHECKING:
     from beam_jobs.ingest import Job
     from train.tables.training import TableTraining
-
-_ENDINGS = r"(\.(csv|tsv|txt|parquet|jsonl|xlsx?|db|sqlite3?|gz|bz2|xz|zst|zip))+$"
 
 
 class TableTask(Task[Schema]):
@@ -35,7 +33,7 @@ class TableTask(Task[Schema]):
             input = re.sub(r"\?.*", "", database.without_password(input).rpartition("@")[2])
         for part in reversed(input.rstrip("/").split("/")):
             if not re.search(r"[*?]", part):
-                stem = re.sub(_ENDINGS, "", part.lower())
+                stem = discover.stem(re.sub(r"\.(db|sqlite3?)$", "", part.lower()))
                 words = re.findall(r"[a-z0-9]+", stem)
                 if not stem.isascii():  # Names in another script must not all become one.
                     words.append(f"{zlib.crc32(os.fsencode(stem)):08x}")

@@ -21,6 +21,7 @@ class Found:
     ignored: list[Rejected] = dataclasses.field(default_factory=list)  # Clutter and strays.
     unusable: list[Rejected] = dataclasses.field(default_factory=list)  # Faulty rows.
     notes: list[str] = dataclasses.field(default_factory=list)  # For the summary.
+    certain_groups: bool = False  # As `Grouping.certain`.
 
 
 def find_photos(
@@ -33,7 +34,7 @@ def find_photos(
             these names is a class, even if it is the only one or the input itself.
     """
     description = describe_input(input, options or PhotoOptions(), known)
-    found, seen = Found(notes=description.notes), set()
+    found, seen = Found(notes=description.notes, certain_groups=description.grouping.certain), set()
     for each in description.listing:
         if isinstance(each, LeftOut):
             (found.ignored if each.harmless else found.unusable).append(each.item)

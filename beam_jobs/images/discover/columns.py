@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from beam_jobs.common.errors import UserError, did_you_mean, quote_few
+from beam_jobs.common.labels import has_codes
 from beam_jobs.dataset.splits import split_mentioned
 from beam_jobs.images.discover.layout import has_enough_groups
 from beam_jobs.images.discover.rows import SEVERAL, Cells
@@ -36,6 +37,7 @@ class Columns:
     group: str = ""
     time: str = ""
     missing: Sequence[str] = ()  # Cells that name no group.
+    coded: Sequence[str] = ()  # Columns in which NA does name one, beside EU or AB.
 
     def label_of(self, cells: Cells) -> str:
         if len(self.labels) == 1:
@@ -49,7 +51,8 @@ class Columns:
         if self.group == FOLDER:
             return posixpath.basename(posixpath.dirname(cells[self.path].replace("\\", "/")))
         cell = cells.get(self.group, "")
-        return "" if cell in self.missing else cell
+        is_code = cell == "NA" and self.group in self.coded
+        return cell if is_code or cell not in self.missing else ""
 
 
 def is_group_name(name: str) -> bool:
@@ -87,7 +90,10 @@ def read_columns(sample: Sequence[Cells], path: str, options: PhotoOptions) -> C
     rest = {name: own for name, own in values.items() if name != label}
     split, split_names = _split_column(rest, chosen, options.split_by == "auto")
     rest = {name: own for name, own in rest.items() if name not in (split, chosen)}
-    columns = Columns(path, split=split, split_names=split_names, missing=options.missing_cells)
+    coded = [name for name in values if options.missing is None and has_codes(values[name])]
+    columns = Columns(
+        path, split=split, split_names=split_names, missing=options.missing_cells, coded=coded
+    )
     if label:
         columns = dataclasses.replace(columns, labels=(label,), sure=True)
     elif not options.label_column:

@@ -174,7 +174,8 @@ def _classes(
         if label_key(name) in keys:
             continue
         own = split_mentioned(name)
-        if len(again) >= max(2, len(inner) / 2) and not name.isdecimal():
+        is_numbered_alike = all(map(str.isdecimal, [name, *again]))
+        if len(again) >= max(2, len(inner) / 2) and not is_numbered_alike:
             # It holds the other classes again: as a split, as more photos, or unzipped twice.
             places[tree.path] = Place("")
             for label, part in inner.items():

@@ -14,13 +14,12 @@ from beam_jobs.images.discover import columns as roles
 from beam_jobs.images.discover.columns import Columns
 from beam_jobs.images.discover.matching import Index, is_candidate, stem
 from beam_jobs.images.discover.photo import Photo
-from beam_jobs.images.discover.rows import Cells, read_lines, read_list
+from beam_jobs.images.discover.rows import OTHER_LIST, TABLE, Cells, read_lines, read_list
 from beam_jobs.images.discover.source import Source
 from beam_jobs.images.sampling import draw_sample
 from beam_jobs.options import PhotoOptions
 
 _SAMPLE = 1000
-_ENDING = re.compile(r"\.\w+(\.gz)?$")
 _CLASS_NAMES = re.compile(r"(^|/)(synsets|classes|class_?names|labels?)\.txt$", re.IGNORECASE)
 
 
@@ -114,7 +113,7 @@ def probe_lists(
 
     `find` takes a cell, its list and its split. It is `tried` on so many rows of each.
     """
-    splits = splits_of_paths([file.path for file in samples], lambda name: _ENDING.sub("", name))
+    splits = splits_of_paths([file.path for file in samples], _stem)
     names = next((file for file in samples if _CLASS_NAMES.search(file.path)), None)
     probes = []
     for file, sample in samples.items():
@@ -182,3 +181,7 @@ def no_labels(probe: Probe, options: PhotoOptions) -> UserError:
     return UserError(
         f"{path} lists photos, but no labels. Add a column named label, or pass --label_column."
     )
+
+
+def _stem(name: str) -> str:
+    return OTHER_LIST.sub("", TABLE.sub("", name))

@@ -24,11 +24,10 @@ from beam_jobs.tables.infer.sample import (
 )
 
 _ID_WORDS = r"( ?(id|no|nr|num|number|code|key|name|uid))"
-_THINGS = "animal|device|machine|sensor|engine|vehicle"
 _ENTITY = re.compile(
     r"(id (of |de |del )?)?(patient|subject|subj|participant|person|individual|customer|cust|client"
-    r"|user|account|member|student|employee|respondent|household|speaker|player|session"
-    rf"|store|shop|{_THINGS}){_ID_WORDS}?"
+    r"|user|account|member|student|employee|respondent|household|speaker|player|animal|device"
+    rf"|machine|sensor|engine|vehicle|session|store|shop){_ID_WORDS}?"
     rf"|(group|unit|site|case){_ID_WORDS}|u?id"
 )
 _ID = re.compile(r"\b(id|uid|uuid|guid)\b")
@@ -92,7 +91,7 @@ def _merit(name: str, sample: Sample, is_counter: bool) -> tuple[float, ...]:
     is_measure = tells_target and not is_text and neighbours >= likeness / 2
     is_named = is_label and bool(_ENTITY.fullmatch(words(name)))
     # A bare "engine" or "device" may hold its size or its kind, as in 1197 or "Galaxy S21".
-    if is_named and re.fullmatch(_THINGS, words(name)) and (is_text or is_measure):
+    if is_named and words(name) in ("engine", "device") and (is_text or is_measure):
         is_named = _is_serial(values)
     if is_named and (tells_target or not is_counter):
         return 9, likeness

@@ -69,10 +69,11 @@ def is_doubtful(name: str) -> bool:
 
 def splits_of_files(names: Sequence[str]) -> dict[str, str]:
     """Each file's split. One that nothing names is train."""
-    return {name: split or "train" for name, split in splits_of_paths(names, _stem).items()}
+    return {name: split or "train" for name, split in splits_of_paths(names, stem).items()}
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
+    """Without the endings of a table's format, compression or shard."""
     return re.sub(rf"(\.(txt|tab|psv|dat|data|json))?{_ENDING}", "", _TABLE.sub("", name))
 
 

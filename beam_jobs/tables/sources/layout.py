@@ -7,7 +7,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from beam_jobs.common.errors import NeedsReadFlag, UserError, did_you_mean
 from beam_jobs.options import ReadOptions
@@ -29,7 +29,6 @@ class Layout:
     delimiter: str = ""  # Only delimited text has one.
     keys: tuple[str, ...] = ()  # What a Parquet or JSON Lines file calls each column.
     size: int = 0  # As text, if the format tells.
-    rows: Any = dataclasses.field(default=None, compare=False)  # An Arrow table in memory.
 
     def __post_init__(self) -> None:
         check_width(self.title, len(self.names))

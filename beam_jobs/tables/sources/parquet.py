@@ -1,4 +1,4 @@
-"""Parquet files, and Arrow tables in memory. A row's line is its number, from 1."""
+"""Parquet files. A row's line is its number, from 1."""
 
 import contextlib
 import itertools
@@ -28,11 +28,13 @@ _BATCH_BYTES = 32 << 20
 
 def find_layout(path: str, options: ReadOptions, expected: Sequence[str]) -> Layout:
     with _opened(path) as file:
-        return _layout(path, file.schema_arrow, file.metadata.num_rows)
-
-
-def layout_in_memory(table: pa.Table) -> Layout:
-    return _layout("The table", table.schema, len(table), table)
+        schema, count = file.schema_arrow, file.metadata.num_rows
+    empty = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+    # pandas stores a shuffled or filtered frame's row numbers, which nobody means as a column.
+    keys = tuple(name for name, _ in flattened(empty) if not name.startswith("__index_level_"))
+    names = unique_names([*keys, *_partition(path, keys)])
+    size = count * len(names) * CELL_BYTES
+    return Layout(path, "parquet", names, len(names), keys=keys, size=size)
 
 
 def row_size(layout: Layout) -> int:
@@ -83,15 +85,6 @@ def flattened(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
     return flatten(zip(batch.schema.names, batch.columns, strict=True))
 
 
-def _layout(path: str, schema: pa.Schema, count: int, rows: pa.Table | None = None) -> Layout:
-    empty = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
-    # pandas stores a shuffled or filtered frame's row numbers, which nobody means as a column.
-    keys = tuple(name for name, _ in flattened(empty) if not name.startswith("__index_level_"))
-    names = unique_names([*keys, *_partition(path, keys)])
-    size = count * len(names) * CELL_BYTES
-    return Layout(path, "parquet", names, len(names), keys=keys, size=size, rows=rows)
-
-
 def _partition(path: str, keys: Sequence[str]) -> dict[str, str]:
     """Spark and pandas keep some columns in the names of folders, such as year=2024."""
     folders = itertools.takewhile(lambda name: "=" in name, reversed(path.split("/")[:-1]))
@@ -101,9 +94,6 @@ def _partition(path: str, keys: Sequence[str]) -> dict[str, str]:
 
 def _batches(layout: Layout, start: int, end: int) -> Iterator[pa.RecordBatch]:
     step = rows_per_chunk(end - start, layout.width)
-    if layout.rows is not None:
-        yield from filter(len, layout.rows.combine_chunks().to_batches(step))
-        return
     # Without a buffer for each column, Arrow holds a whole row group. A bucket wants long reads.
     with _opened(layout.path, min(1 << 20, _BATCH_BYTES // layout.width)) as file:
         starts = _group_starts(file)
