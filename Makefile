@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# TensorFlow and Beam have no build for a later Python yet.
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: demo test test-flink lock
@@ -27,10 +29,12 @@ test-flink: .venv/installed-dev
 # bytecode, importing TensorFlow takes three times as long.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-$(BIN)/uv:
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+$(BIN)/uv: .python-version
+	@$(PYTHON) --version | grep -qF 'Python $(VERSION).' || \
+		{ echo 'Needs Python $(VERSION). Install it, or name it: make PYTHON=/path/to/python'; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	touch $@
 
 .venv/installed: setup.py constraints.txt | $(BIN)/uv
 	$(INSTALL) -e '.[serve]'
@@ -46,4 +50,4 @@ $(BIN)/uv:
 
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile setup.py $(addprefix --extra=,dev gcp gpu litert onnx serve) \
-		--universal --python-version 3.11 --no-header --no-annotate --quiet -o constraints.txt
+		--upgrade --universal --python-version $(VERSION) --no-header --no-annotate --quiet -o constraints.txt

@@ -81,7 +81,7 @@ class Job(abc.ABC):
         """The total that `progress.advance` will reach, and its unit."""
 
     @abc.abstractmethod
-    def expand(self, pipeline: "beam.Pipeline", draft: Draft) -> Mapping[str, "beam.PCollection"]:
+    def expand(self, pipeline: beam.Pipeline, draft: Draft) -> Mapping[str, beam.PCollection]:
         """The collections for the driver. A dry run calls this without `describe_source`.
 
         `found` holds counts of input items, `shards` holds `Shard`s, and `rejected` holds

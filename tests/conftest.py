@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -17,6 +18,7 @@ def pytest_collection_finish(session):
         from train.engine import create_strategy
 
         create_strategy(4)
+    gc.freeze()  # As the commands do. Otherwise every collection walks all of TensorFlow.
 
 
 @pytest.fixture(scope="session", autouse=True)

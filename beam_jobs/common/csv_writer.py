@@ -28,8 +28,8 @@ def write_columns(file: IO[bytes], columns: Iterable[pa.StringArray]) -> None:
 
 def write_rows(file: IO[bytes], header: Iterable[str], rows: Iterable[Iterable[object]]) -> int:
     """Streams a header and rows of any values. Returns how many rows there were."""
-    rest, count = itertools.chain([header], rows), -1
-    while block := list(itertools.islice(rest, _ROWS_AT_ONCE)):
+    count = -1
+    for block in itertools.batched(itertools.chain([header], rows), _ROWS_AT_ONCE, strict=False):
         columns = zip(*block, strict=True)
         write_columns(file, (pa.array(map(_encoded, cells), pa.string()) for cells in columns))
         count += len(block)

@@ -15,12 +15,12 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple
 
 from beam_jobs.common.errors import UserError
 
 # An etils path serves to join and split names. Its own file methods would need TensorFlow.
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 SECONDS_BETWEEN_WRITES = 1.0  # A bucket allows no more to one object.
 
@@ -215,8 +215,7 @@ def move_files(sources: Sequence[str], targets: Sequence[str]) -> None:
 
 def remove_files(paths: Iterable[PathLike]) -> None:
     """Those that are not there are no error. A bucket takes a hundred in one request."""
-    rest = (os.fspath(path) for path in paths)
-    while batch := list(itertools.islice(rest, 100)):
+    for batch in itertools.batched((os.fspath(path) for path in paths), 100, strict=False):
         if is_remote(batch[0]):
             _bucket().delete(batch)
         else:

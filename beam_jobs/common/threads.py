@@ -1,23 +1,18 @@
 """Work on several threads, in order and in flat memory."""
 
-import collections
 import contextlib
 import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from concurrent.futures import ThreadPoolExecutor
 
 _lasting_pool = functools.cache(ThreadPoolExecutor)
 
 
 def cores() -> int:
     """The cores that this process may use, which can be fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @contextlib.contextmanager
@@ -30,23 +25,17 @@ def background(cancelled: threading.Event) -> Iterator[ThreadPoolExecutor]:
             cancelled.set()
 
 
-def ordered_map(
+def ordered_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, lasting: bool = False
 ) -> Iterator[Result]:
-    """Like `map`. Unlike an executor's, it takes items only as results are used.
+    """Like `map`, on threads. It takes items only as results are used.
 
     `lasting` reuses threads from call to call, since oneDNN compiles its kernels for each thread.
     Otherwise every thread has ended by the time that an error is raised.
     """
-    pending: collections.deque[Future[Result]] = collections.deque()
     with (
         contextlib.nullcontext(_lasting_pool(threads))
         if lasting
         else ThreadPoolExecutor(threads) as pool
     ):
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(function, items, buffersize=threads + 1)

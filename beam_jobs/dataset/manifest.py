@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from etils import epath
 
@@ -16,7 +16,7 @@ FORMAT_VERSION = 2
 TFDS_VERSION = "1.0.0"
 FILE_NAME = "manifest.json"
 
-Kind: TypeAlias = Literal["images", "table"]
+type Kind = Literal["images", "table"]
 SCHEMAS: dict[Kind, type[PhotoSchema | Schema]] = {"images": PhotoSchema, "table": Schema}
 
 
@@ -64,7 +64,7 @@ def read_manifest(path: files.PathLike) -> Manifest | None:
             raise UserError(f"{path} was written by a later release. Upgrade to open it.")
         schema = SCHEMAS[fields["kind"]].from_json(fields.pop("details"))
         return Manifest(schema=schema, **fields)
-    except (ValueError, KeyError, TypeError):  # Another program's file of the same name.
+    except ValueError, KeyError, TypeError:  # Another program's file of the same name.
         return None
 
 

@@ -106,7 +106,7 @@ def _turn(photo: Image.Image) -> Image.Transpose | None:
     """What is left to do after loading: the TIFF and HEIC decoders turn by themselves."""
     try:
         return _TURNS.get(photo.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, TypeError, OSError, struct.error):  # Viewers ignore it too.
+    except SyntaxError, ValueError, TypeError, OSError, struct.error:  # Viewers ignore it too.
         return None
 
 

@@ -70,7 +70,7 @@ def read_rows(path: str) -> Iterator[Row]:
                 if not (isinstance(row.path + row.digest, str) and row.split in SPLITS):
                     raise ValueError(row)
                 yield row
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             raise UserError(
                 f"{path} is damaged, so the photos cannot keep their splits. Restore it, or "
                 "delete it to choose them afresh."
@@ -78,8 +78,7 @@ def read_rows(path: str) -> Iterator[Row]:
 
 
 def remembered(path: str, buckets: int) -> Iterator[tuple[int, Remembered]]:
-    rest = read_rows(path)
-    while rows := list(itertools.islice(rest, _ROWS_AT_ONCE)):
+    for rows in itertools.batched(read_rows(path), _ROWS_AT_ONCE, strict=False):
         pieces: dict[int, Remembered] = collections.defaultdict(lambda: Remembered({}))
         for row in rows:
             for name in _names(row):

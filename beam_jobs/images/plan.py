@@ -7,7 +7,7 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from beam_jobs.images.copies.neighbours import components
 from beam_jobs.images.copies.related import BEYOND_CHANCE
 from beam_jobs.images.grouping import SETS_SHOWN, Examples, Link, Member, Summary, example, largest
 from beam_jobs.images.shrink import Part, Shrunk
-
-Node = TypeVar("Node", bound=Hashable)
 
 _SAMPLES = 72
 _CONFLICTS_LISTED = 200
@@ -105,7 +103,9 @@ def _names_are_groups(summaries: Sequence[Summary]) -> bool:
     return bool(pairs >= 4 and alike > BEYOND_CHANCE * pairs)
 
 
-def _sets(nodes: Iterable[Node], pairs: Iterable[tuple[Node, Node]]) -> list[list[Node]]:
+def _sets[Node: Hashable](
+    nodes: Iterable[Node], pairs: Iterable[tuple[Node, Node]]
+) -> list[list[Node]]:
     numbers = {node: at for at, node in enumerate(nodes)}
     ends = np.array([(numbers[one], numbers[other]) for one, other in pairs], int).reshape(-1, 2)
     sets = collections.defaultdict(list)

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import TypeVar
 
 from beam_jobs.common.errors import quote_few
 from beam_jobs.common.page import render
@@ -18,8 +17,6 @@ from beam_jobs.images.plan import Findings
 from beam_jobs.images.records import Written
 from beam_jobs.images.shrink import Listed
 from beam_jobs.ingest import Results
-
-Fact = TypeVar("Fact")
 
 _ROWS_SHOWN = 200
 _MOSTLY_BURSTS = 0.3
@@ -39,7 +36,7 @@ class Outcome:
     input_notes: Sequence[str]
     input_classes: Sequence[str]  # With or without a usable photo.
 
-    def facts(self, kind: type[Fact]) -> list[Fact]:
+    def facts[Fact](self, kind: type[Fact]) -> list[Fact]:
         return [fact for fact in self.results.own["facts"] if isinstance(fact, kind)]
 
     @functools.cached_property

@@ -2,12 +2,9 @@
 
 import random
 from collections.abc import Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def draw_sample(items: Iterable[Item], size: int) -> tuple[list[Item], int]:
+def draw_sample[Item](items: Iterable[Item], size: int) -> tuple[list[Item], int]:
     """Up to `size` of the items, shuffled, and how many there were. It draws alike each time."""
     sample: list[Item] = []
     lots, count = random.Random(0), 0

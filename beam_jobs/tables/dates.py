@@ -127,7 +127,8 @@ def _is_monthly(seconds: np.ndarray, months_apart: float = 4) -> bool:
     """Whether these are many first days of months, or last, on average under `months_apart`."""
     days = np.unique(seconds[np.isfinite(seconds)].astype("datetime64[s]").astype("datetime64[D]"))
     months = days.astype("datetime64[M]")
-    at_turn = (days == months).all() or (days + 1 == months + 1).all()
+    last_days = months + np.timedelta64(1, "M") - np.timedelta64(1, "D")
+    at_turn = (days == months).all() or (days == last_days).all()
     return bool(
         len(days) > 12 and at_turn and months_apart * len(days) > np.ptp(months.astype(np.int64))
     )
@@ -206,7 +207,7 @@ def _day(cell: str, order: str) -> int | None:
     numbers = " ".join(str(MONTHS.get(word, word)) for word in words)
     try:
         day = datetime.datetime.strptime(numbers, formats[shape])
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
     if "Y" not in shape and day.year >= 2050:  # The turn is at 50, as in email, not at 69.
         day = day.replace(year=day.year - 100)

@@ -85,7 +85,7 @@ class TableJob(Job):
         return Contents(schema, _tfds_info(schema), report.page(outcome), report.summary(outcome))
 
     @functools.cached_property
-    def _table(self) -> "Table":
+    def _table(self) -> Table:
         from beam_jobs.tables.sources.table import Table, open_table
 
         if self._listing is None:  # A dry run reads nothing from a bucket.

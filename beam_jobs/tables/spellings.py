@@ -75,4 +75,4 @@ def _keys(values: pa.StringArray) -> list[object]:
         word = {"true": "1", "false": "0"}.get(word, word)
         return decimal.Decimal(word.replace(",", ".")) if _NUMBER.fullmatch(word) else day or word
 
-    return list(map(key, values.to_pylist(), days))
+    return list(map(key, values.to_pylist(), days, strict=True))

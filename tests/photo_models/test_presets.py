@@ -66,12 +66,14 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "ENDPOINT", endpoint)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10)
     yield server
     server.shutdown()
     server.server_close()
 
 
 def test_a_name_gives_its_revision_and_size_and_needs_the_hub_only_once(home, hub):
+    constants.HF_HUB_ETAG_TIMEOUT = 10**10  # As good as no limit. The fixture restores it.
     dataset = datasets.open_dataset(str(home / "data"), "yoga_pose")
     settings = tiny.settings(home, backbone="team/vit", image_size=None).suited_to(dataset)
     assert (settings.backbone, settings.backbone_revision) == ("hf://team/vit", COMMIT)

@@ -16,7 +16,7 @@ from train.images import holds, video
 def write(path, pictures, rate=12, codec="libx264", turn=None, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate)
-        stream.width, stream.height = pictures[0].size
+        stream.codec_context.width, stream.codec_context.height = pictures[0].size
         if turn:
             stream.set_display_rotation(*turn)
         for picture in pictures:
@@ -34,6 +34,14 @@ def test_frames_are_turned_as_a_player_shows_them(tmp_path, degrees, mirrored):
     wanted = scene.resize((160, 80)).rotate(degrees, expand=True)
     wanted = ImageOps.mirror(wanted) if mirrored else wanted
     assert np.abs(np.float32(Image.open(io.BytesIO(frame))) - np.float32(wanted)).mean() < 8
+
+
+def test_a_title_in_another_encoding_is_no_damage(tmp_path):
+    path = tmp_path / "a.avi"
+    write(path, [scenes.scene(0, (64, 48))], codec="mpeg4")
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"\xe9t\xe9!"))
+    assert len(list(video.frames(str(path), 4, 64))) == 1
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_only_whole_numbers_whose_order_means_nothing_are_codes():
     random = np.random.default_rng(0)
     store, age, _ = cells = random.integers(0, 40, (3, 4000))
     targets = random.normal(size=40)[store] + age / 20 + random.normal(size=4000)
-    columns = [*map(number, ("store", "age", "noise"), cells), number("y", targets)]
+    columns = [*map(number, ("store", "age", "noise"), cells, strict=True), number("y", targets)]
     rows = Rows({"numbers": np.float32(cells.T)}, targets)
     codes = find_codes(Schema("y", "regression", [], columns), rows)
     assert [column.name for column in codes.schema.columns[4:]] == ["store"]

@@ -22,7 +22,11 @@ def sales(days, shops="abc"):
     for day in days:
         for shop in [*shops, *["new"] * (day >= 270)]:
             level = 100 + day / 2 + 60 * (day % 7 >= 5) + {"a": 20, "new": 200}.get(shop, 0)
-            yield {"day": FIRST_DAY + day, "shop": shop, "y": round(random.normal(level, 3), 1)}
+            yield {
+                "day": FIRST_DAY + np.timedelta64(day, "D"),
+                "shop": shop,
+                "y": round(random.normal(level, 3), 1),
+            }
 
 
 def guesses(folder, place, rows):

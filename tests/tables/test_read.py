@@ -189,7 +189,9 @@ def test_what_only_looks_like_a_number_is_stray():
 def test_encoded_records_parse_as_protobuf(name, rows):
     names = [name + letter for letter in "abcd"]
     types = pa.float32(), pa.string(), pa.int64(), pa.float64()
-    columns = dict(zip(names, map(pa.array, zip(*rows, strict=True), types), strict=True))
+    columns = dict(
+        zip(names, map(pa.array, zip(*rows, strict=True), types, strict=True), strict=True)
+    )
     stored = [(a, b.encode(), c, np.float64(d).tobytes()) for a, b, c, d in rows]
     expected = [dict(zip(names, row, strict=True)) for row in stored]
     assert list(examples(encode_records(columns))) == expected

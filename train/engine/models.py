@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-Model: TypeAlias = keras.Layer | tf.Module
+type Model = keras.Layer | tf.Module
 PerExample = Callable[[Any, Any], tf.Tensor]
 
 

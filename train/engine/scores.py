@@ -1,7 +1,6 @@
 """Exact means over a dataset, whatever the sizes of its batches."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -11,7 +10,7 @@ from scipy import optimize
 from beam_jobs.common.errors import UserError
 from train.engine import feed, models
 
-Metrics: TypeAlias = Mapping[str, models.PerExample | keras.Metric]
+type Metrics = Mapping[str, models.PerExample | keras.Metric]
 
 # `TemperedLoss` looks at no more logits than this.
 MAX_LOGITS = 2_000_000

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
@@ -18,8 +18,8 @@ from train.engine.hooks import Epoch, Hook, Steps
 from train.engine.scores import Metrics, TemperedLoss, mean_scores
 from train.engine.step import TrainStep, uses_xla
 
-Data: TypeAlias = tf.data.Dataset | Callable[[feed.Part], tf.data.Dataset]
-Validation: TypeAlias = tf.data.Dataset | Callable[[], tf.data.Dataset]
+type Data = tf.data.Dataset | Callable[[feed.Part], tf.data.Dataset]
+type Validation = tf.data.Dataset | Callable[[], tf.data.Dataset]
 
 SECONDS_BETWEEN_REPORTS = 0.5
 # Several machines must report and stop after the same step, so they count instead of timing.

@@ -60,7 +60,7 @@ class Destination:
         if files.stat_file(self.side_file):
             try:
                 ours = dict(json.loads(files.read_bytes(self.side_file))["sha256"])
-            except (ValueError, KeyError, TypeError):
+            except ValueError, KeyError, TypeError:
                 raise _in_the_way(self.side_file) from None
         for name, path in _files(str(self.path)).items():
             if name not in ours or ours[name] != outputs.digest(path):

@@ -34,7 +34,7 @@ class Frozen:
         self.forward = self._through(part.layers for part in self._parts)
         self._digest = _digest(self._parts)
 
-    def in_int8(self, photos: tf.data.Dataset) -> "Frozen | None":
+    def in_int8(self, photos: tf.data.Dataset) -> Frozen | None:
         """A quicker copy, unless its outputs for these photos are off.
 
         A backbone's few huge activations can leave int8 no digits for all the others.
@@ -45,7 +45,7 @@ class Frozen:
         quick.forward = self._through(int8.quantized(part.layers) for part in self._parts)
         quick._digest = hashlib.sha256(self._digest + b"int8").digest()
         outputs = (joined(own.forward(photos)) for own in (self, quick))
-        return quick if all(map(_agree, *outputs)) else None
+        return quick if all(map(_agree, *outputs, strict=True)) else None
 
     def key(self, encoded: bytes) -> str:
         """Equal only where the outputs are."""

@@ -43,7 +43,7 @@ class Timeline:
             steady[votes > 0] = label
         edges = np.r_[0, np.flatnonzero(np.diff(steady)) + 1, len(labels)]
         times = np.r_[seconds, seconds[-1] + step][edges].tolist()
-        found = map(Hold, steady[edges[:-1]].tolist(), times, times[1:])
+        found = map(Hold, steady[edges[:-1]].tolist(), times[:-1], times[1:], strict=True)
         return [
             hold
             for hold in found

@@ -20,7 +20,7 @@ def add_metadata(path: Path, labels: Mapping[str, Sequence[str]]) -> None:
     from ai_edge_litert import schema_py_generated as schema
     from ai_edge_litert.tools import flatbuffer_utils
 
-    model = flatbuffer_utils.read_model_from_bytearray(path.read_bytes())
+    model: Any = flatbuffer_utils.read_model_from_bytearray(path.read_bytes())
     (signature,) = model.signatureDefs
     tensors = {output.name.decode(): output.tensorIndex for output in signature.outputs}
     model.subgraphs[signature.subgraphIndex].outputs = [tensors[name] for name in labels]

@@ -55,8 +55,8 @@ class PhotoPredictor:
         return Predictions(self._columns.names, blocks, paths, total, remarks)
 
     def _blocks(self, rows: Iterator[dict[str, object]]) -> Iterator[pa.RecordBatch]:
-        while block := list(itertools.islice(rows, SCORING_BATCH)):
-            yield pa.RecordBatch.from_pylist(block, self._columns)
+        for block in itertools.batched(rows, SCORING_BATCH, strict=False):
+            yield pa.RecordBatch.from_pylist(list(block), self._columns)
 
     def _rows(
         self, paths: Sequence[str], fps: float, remarks: list[str]

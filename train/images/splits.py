@@ -38,7 +38,9 @@ class Split:
     @functools.cached_property
     def shards(self) -> list[tf.data.Dataset]:
         """Serialized records."""
-        return list(map(_only, (read_records([file]) for file in self.files), self.kept))
+        return list(
+            map(_only, (read_records([file]) for file in self.files), self.kept, strict=True)
+        )
 
     def parse(self, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Encoded images and labels."""

@@ -46,19 +46,18 @@ def classifier(folder: ModelFolder[PhotoSchema]) -> Callable[[Iterable[Read]], I
         except UnreadablePhoto as error:
             return str(error)
 
-    def run(batch: list[Read]) -> list[Result]:
+    def run(batch: Iterable[Read]) -> list[Result]:
         photos = [stored(read) for read in batch]
         jpegs = [photo for photo in photos if isinstance(photo, bytes)]
-        rows = map(Answer, *answer(jpegs)) if jpegs else iter(())
+        rows = map(Answer, *answer(jpegs), strict=True) if jpegs else iter(())
         return [photo if isinstance(photo, str) else next(rows) for photo in photos]
 
     # Whole batches run side by side, so that the model is busy while others decode.
     threads = cores() if devices.has_gpu() else min(cores(), 8) + 1
 
     def classify(reads: Iterable[Read]) -> Iterator[Result]:
-        rest = iter(reads)
-        batches = iter(lambda: list(itertools.islice(rest, inputs.SCORING_BATCH)), [])
-        if len(first := next(batches, [])) < inputs.SCORING_BATCH:
+        batches = itertools.batched(reads, inputs.SCORING_BATCH, strict=False)
+        if len(first := next(batches, ())) < inputs.SCORING_BATCH:
             return iter(run(first))  # For one photo, another thread only adds a wait.
         results = ordered_map(run, itertools.chain([first], batches), threads, lasting=True)
         return itertools.chain.from_iterable(results)

@@ -31,7 +31,7 @@ class PhotoTask(Task[PhotoSchema]):
 
         return as_paths(inputs, scratch)
 
-    def ingest_job(self, input: str, options: PhotoOptions) -> "Job":
+    def ingest_job(self, input: str, options: PhotoOptions) -> Job:
         from beam_jobs.images.job import PhotoJob
 
         return PhotoJob(input, options)
@@ -49,7 +49,7 @@ class PhotoTask(Task[PhotoSchema]):
 
         return PhotoTraining(dataset, settings, options)
 
-    def alongside(self, training: "PhotoTraining") -> contextlib.AbstractContextManager[None]:
+    def alongside(self, training: PhotoTraining) -> contextlib.AbstractContextManager[None]:
         return training.inspecting()
 
     def predictor(self, folder: ModelFolder[PhotoSchema]) -> Predictor:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import keras
 import numpy as np
@@ -11,8 +11,6 @@ import tensorflow as tf
 PACKAGE = "yoga_pose"
 EPSILON = 1e-6
 FAVOUR = 0.7  # The oddest patch's lead in a draw from 0 to 1.
-
-Tokens = TypeVar("Tokens")
 
 
 def normalize(tokens: tf.Tensor) -> tf.Tensor:
@@ -24,7 +22,7 @@ def normalize(tokens: tf.Tensor) -> tf.Tensor:
     return tf.cast(centred * tf.math.rsqrt(spread + EPSILON), tokens.dtype)
 
 
-class Operations(Protocol[Tokens]):
+class Operations[Tokens](Protocol):
     """What a block is made of. TensorFlow has them below, and ONNX Runtime in int8.py."""
 
     def normalize(self, name: str, values: Tokens) -> Tokens: ...
@@ -36,7 +34,7 @@ class Operations(Protocol[Tokens]):
         """Two tokens: the class token, and the mean of the others."""
 
 
-def run_block(ops: Operations[Tokens], tokens: Tokens, last: bool) -> Tokens:
+def run_block[Tokens](ops: Operations[Tokens], tokens: Tokens, last: bool) -> Tokens:
     context = asking = ops.normalize("attention", tokens)
     if last:
         tokens = ops.summarize(tokens)

@@ -37,12 +37,12 @@ def frames(path: str, fps: float, max_side: int) -> Iterator[tuple[float, bytes]
     try:
         with (
             files.open_file(path) as file,
-            av.open(file, "r", container_options=options, metadata_errors="replace") as container,
+            av.open(file, "r", container_options=options) as container,
         ):
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream):
                 raise UnreadablePhoto("no video in this file")
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             rate = float(stream.guessed_rate or 25)
             for number, frame in enumerate(_decoded(container.demux(stream))):
                 time = number / rate if frame.time is None else frame.time
@@ -58,7 +58,7 @@ def frames(path: str, fps: float, max_side: int) -> Iterator[tuple[float, bytes]
         raise UnreadablePhoto("no video in this file")
 
 
-def _decoded(packets: "Iterator[av.Packet]") -> "Iterator[av.VideoFrame]":
+def _decoded(packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
     """Like a player, it goes on past a damaged frame."""
     import av
 
@@ -73,7 +73,7 @@ def _decoded(packets: "Iterator[av.Packet]") -> "Iterator[av.VideoFrame]":
         raise UnreadablePhoto("truncated or damaged: some frames are missing")
 
 
-def _as_photo(frame: "av.VideoFrame", max_side: int) -> bytes:
+def _as_photo(frame: av.VideoFrame, max_side: int) -> bytes:
     scale = min(1, max_side / max(frame.width, frame.height))
     width, height = (max(1, round(side * scale)) for side in (frame.width, frame.height))
     pixels = frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="BILINEAR")

@@ -23,11 +23,11 @@ class Viewed:
     fetch: Callable[[Collection[int]], dict[int, bytes]]
 
     @classmethod
-    def of(cls, split: Split, answers: Answer) -> "Viewed":
+    def of(cls, split: Split, answers: Answer) -> Viewed:
         columns = np.arange(len(split)), split.paths, split.labels, split.related
         return cls(*columns, np.asarray(answers[0]), np.asarray(answers[1]), split.fetch)
 
-    def without(self, numbers: Collection[int]) -> "Viewed":
+    def without(self, numbers: Collection[int]) -> Viewed:
         """Unless that would leave nothing to score."""
         rows = ~np.isin(self.numbers, list(numbers))
         columns = {name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray)}

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import tempfile
-from typing import Generic, TypeVar
 
 from beam_jobs.common import files
 from beam_jobs.common.errors import UserError
@@ -12,14 +11,14 @@ from beam_jobs.dataset.splits import SPLITS
 from beam_jobs.images.schema import PhotoSchema
 from beam_jobs.tables.schema import Schema
 
-SchemaType = TypeVar("SchemaType", bound=PhotoSchema | Schema)
+type AnySchema = PhotoSchema | Schema
 
 WORKED_CASE = "yoga_pose"
 FOREIGN_MAX_SIDE = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Dataset(Generic[SchemaType]):
+class Dataset[SchemaType: AnySchema]:
     name: str
     data_dir: str
     kind: Kind

@@ -44,7 +44,7 @@ def original_dataset(record: Record, data_dir: files.PathLike | None = None) -> 
     """The dataset that the model was trained on, if it is still there as it was."""
     try:
         dataset = datasets.open_dataset(data_dir or record.data_dir, record.dataset)
-    except (UserError, OSError):
+    except UserError, OSError:
         return None
     return dataset if dataset.fingerprint == record.fingerprint else None
 

@@ -10,14 +10,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
 from beam_jobs.common import files, outputs
 from beam_jobs.common.errors import UserError
 from beam_jobs.dataset.manifest import SCHEMAS, Kind
-from train.runs.datasets import SchemaType
+from train.runs.datasets import AnySchema
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,7 +44,7 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeErro
 
 
 @dataclasses.dataclass(frozen=True)
-class Record(Generic[SchemaType]):
+class Record[SchemaType: AnySchema]:
     """run.json: what was trained on what. With model.keras, it is all that prediction needs."""
 
     kind: Kind
@@ -69,7 +69,7 @@ def as_json(content: dict[str, Any]) -> str:
     return json.dumps(content, indent=2) + "\n"
 
 
-class ModelFolder(Generic[SchemaType]):
+class ModelFolder[SchemaType: AnySchema]:
     def __init__(self, path: files.PathLike) -> None:
         files.is_remote(path)  # Refuses any other kind of URL.
         self.path = epath.Path(path).expanduser()
@@ -201,7 +201,7 @@ class ModelFolder(Generic[SchemaType]):
         if files.is_remote(self.path):
             self._next_record = time.monotonic() + files.SECONDS_BETWEEN_WRITES
 
-    def read_arrays(self, name: str) -> dict[str, "np.ndarray"] | None:
+    def read_arrays(self, name: str) -> dict[str, np.ndarray] | None:
         if not self.has(name):
             return None
         if (arrays := files.read_arrays(self.path / name)) is None:

@@ -29,7 +29,7 @@ def _diagnosis(program: str, has_cuda: bool) -> tuple[str, str]:
         listed = subprocess.check_output([program, *_QUERY], stderr=subprocess.DEVNULL, timeout=20)
         driver, name = listed.decode().splitlines()[0].split(", ", 1)
         is_old = int(driver.partition(".")[0]) < OLDEST_DRIVER
-    except (subprocess.SubprocessError, OSError, ValueError, IndexError):
+    except subprocess.SubprocessError, OSError, ValueError, IndexError:
         return "NVIDIA driver", "nvidia-smi lists no GPU either: run it to see why."
     if not has_cuda:
         return name, "This build has no CUDA. That needs Linux on x86-64, or WSL 2 on Windows."

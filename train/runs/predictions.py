@@ -43,7 +43,7 @@ def _append(file: BinaryIO, block: pa.RecordBatch) -> None:
     write_columns(file, (cells.cast(pa.string()).fill_null("") for cells in block.columns))
 
 
-def as_frame(predictions: Predictions, inputs: Any, scratch: str) -> "pd.DataFrame":
+def as_frame(predictions: Predictions, inputs: Any, scratch: str) -> pd.DataFrame:
     """The rows of a DataFrame keep their own cells and index. A photo in memory has no path."""
     import pandas as pd
 

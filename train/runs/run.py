@@ -57,7 +57,7 @@ def run(
     print(f"Report: {folder.path / names.REPORT}")
 
 
-def _create_strategy(options: RunOptions) -> "tf.distribute.Strategy":
+def _create_strategy(options: RunOptions) -> tf.distribute.Strategy:
     import_tensorflow()
     from train.engine import create_strategy
 
@@ -70,7 +70,7 @@ def _train(
     settings: Settings,
     folder: ModelFolder,
     record: Record,
-    strategy: "tf.distribute.Strategy",
+    strategy: tf.distribute.Strategy,
     options: RunOptions,
     data_flags: Sequence[str],
 ) -> bool:
@@ -131,7 +131,7 @@ def _train(
     return chief
 
 
-def _trainer(trained: Trainable, settings: Settings, options: RunOptions) -> "Trainer":
+def _trainer(trained: Trainable, settings: Settings, options: RunOptions) -> Trainer:
     """Call it in the strategy's scope."""
     from train.engine import Trainer, optimizers
 

@@ -4,9 +4,9 @@ import abc
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from train.runs.datasets import Dataset, SchemaType
+from train.runs.datasets import AnySchema, Dataset
 from train.runs.folder import ModelFolder
 from train.runs.imports import import_tensorflow
 from train.runs.settings import RunOptions, Settings
@@ -21,17 +21,17 @@ if TYPE_CHECKING:
     from train.engine import Part
     from train.scoring.outcomes import Outcomes, Scores
 
-TrainedOn: TypeAlias = Mapping[str, "np.ndarray"]  # Enough to recognize the training examples.
+type TrainedOn = Mapping[str, "np.ndarray"]  # Enough to recognize the training examples.
 
 
 @dataclasses.dataclass(frozen=True)
 class Scored:
     """A model's results, by split. The last split is the headline."""
 
-    outcomes: Mapping[str, "Outcomes"]
-    scores: dict[str, "Scores"]
+    outcomes: Mapping[str, Outcomes]
+    scores: dict[str, Scores]
     report: str
-    rows: Callable[[], Iterable["pa.RecordBatch"]]  # A row for each example, for a CSV file.
+    rows: Callable[[], Iterable[pa.RecordBatch]]  # A row for each example, for a CSV file.
     # For run.json. `refitted` says that the saved model went on to train on every split.
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)
     schema: Any = None  # That of the saved model, if it is not the dataset's.
@@ -43,7 +43,7 @@ class Predictions:
 
     columns: list[str]  # One of them is `error`.
     # They have those columns, as text, numbers or booleans. An empty cell is null.
-    blocks: Iterator["pa.RecordBatch"]
+    blocks: Iterator[pa.RecordBatch]
     paths: Sequence[str]  # The files that are read.
     total: int | None = None  # How many rows there will be, if that is known.
     # Lines for the terminal. They are complete once `blocks` is used up.
@@ -53,7 +53,7 @@ class Predictions:
 class Trainable(Protocol):
     """What the engine trains. It is made in the strategy's scope."""
 
-    model: "keras.Model"  # The part that trains. It gets what `batches` gives.
+    model: keras.Model  # The part that trains. It gets what `batches` gives.
     loss: Callable[[Any, Any], Any]
     metrics: Mapping[str, Callable[[Any, Any], Any]]
     gives_logits: bool
@@ -61,14 +61,14 @@ class Trainable(Protocol):
     steps_per_call: int
     xla: bool | None
 
-    def batches(self, part: "Part") -> "tf.data.Dataset": ...
+    def batches(self, part: Part) -> tf.data.Dataset: ...
 
 
 class Training(Trainable, Protocol):
     """The model that is validated and scored."""
 
     @property
-    def validation(self) -> "tf.data.Dataset | Callable[[], tf.data.Dataset]": ...
+    def validation(self) -> tf.data.Dataset | Callable[[], tf.data.Dataset]: ...
 
     def finish(self, folder: ModelFolder) -> Scored:
         """On the chief, once `model` has its best weights: saves the whole model and scores it."""
@@ -81,7 +81,7 @@ class Predictor(Protocol):
         """`inputs` are files, folders or globs. It prints nothing, and shows no progress."""
 
 
-class Task(abc.ABC, Generic[SchemaType]):
+class Task[SchemaType: AnySchema](abc.ABC):
     """The methods import what they need. From `training` on, TensorFlow is imported by then."""
 
     noun: ClassVar[str]  # What an example is called, in the plural.
@@ -100,7 +100,7 @@ class Task(abc.ABC, Generic[SchemaType]):
         """Paths stay as they are, and examples in memory are saved in the folder `scratch`."""
 
     @abc.abstractmethod
-    def ingest_job(self, input: str, options: Any) -> "Job":
+    def ingest_job(self, input: str, options: Any) -> Job:
         """Called in a process of its own, without TensorFlow."""
 
     def import_training(self) -> None:

@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
-Scores: TypeAlias = dict[str, Any]  # One split's entry in metrics.json.
+type Scores = dict[str, Any]  # One split's entry in metrics.json.
 
 TARGET = ""  # The key of the target in `Outcomes.identity`. No column has this name.
 
@@ -30,7 +30,7 @@ class Outcomes:
         outputs = np.broadcast_to(self.constant, self.outputs.shape)
         return dataclasses.replace(self, outputs=outputs)
 
-    def take(self, rows: np.ndarray) -> "Outcomes":
+    def take(self, rows: np.ndarray) -> Outcomes:
         targets, outputs, groups = (x[rows] for x in (self.targets, self.outputs, self.groups))
         identity = {name: hashes[rows] for name, hashes in self.identity.items()}
         return Outcomes(targets, outputs, groups, self.constant, identity)

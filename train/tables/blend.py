@@ -48,7 +48,7 @@ class Blend:
     def __call__(self, network: Any, trees: Any) -> Any:
         return ops.clip(network - trees, -self.reach, self.reach) * (1 - self.tree_share) + trees
 
-    def _likely(self, surprise: Callable[["Blend"], float]) -> Self:
+    def _likely(self, surprise: Callable[[Blend], float]) -> Self:
         """The mean of all shares, each weighed by its likelihood. With few rows it is near a half.
 
         `surprise` is the negative log-likelihood of the held-out rows.

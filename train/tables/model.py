@@ -64,7 +64,7 @@ class Predictor:
         self._compiled_core = _traced(self.core, self._blocks)
 
     @classmethod
-    def load(cls, folder: ModelFolder[Schema]) -> "Predictor":
+    def load(cls, folder: ModelFolder[Schema]) -> Predictor:
         record = folder.trained()
         return cls(folder.load_model(), record.schema, record.findings)
 

@@ -45,7 +45,7 @@ class TableTask(Task[Schema]):
 
         return as_paths(inputs, scratch)
 
-    def ingest_job(self, input: str, options: TableOptions) -> "Job":
+    def ingest_job(self, input: str, options: TableOptions) -> Job:
         from beam_jobs.tables.job import TableJob
 
         return TableJob(input, options)
@@ -61,10 +61,10 @@ class TableTask(Task[Schema]):
 
         return TableTraining(dataset, settings)
 
-    def alongside(self, training: "TableTraining") -> contextlib.AbstractContextManager[None]:
+    def alongside(self, training: TableTraining) -> contextlib.AbstractContextManager[None]:
         return training.growing_trees()
 
-    def refitting(self, training: "TableTraining") -> Trainable | None:
+    def refitting(self, training: TableTraining) -> Trainable | None:
         return training.refitting()
 
     def predictor(self, folder: ModelFolder[Schema]) -> Predictor:

@@ -65,7 +65,7 @@ class _Nodes:
     depth: int
 
     @classmethod
-    def of(cls, model: str) -> "_Nodes":
+    def of(cls, model: str) -> _Nodes:
         """From LightGBM's text format."""
         blocks = model.partition("end of trees")[0].split("\nTree=")[1:]
         trees = [_tree(dict(line.split("=") for line in b.split("\n")[1:] if line)) for b in blocks]

@@ -63,7 +63,7 @@ class Examples:
     def cells(self) -> int:
         return self.numbers.size + self.categories.size
 
-    def __getitem__(self, chosen: np.ndarray) -> "Examples":
+    def __getitem__(self, chosen: np.ndarray) -> Examples:
         arrays = self.numbers, self.categories, self.targets, self.weights
         numbers, categories, targets, weights = (values[chosen] for values in arrays)
         return Examples(numbers, categories, targets, weights, self.category_count)
@@ -71,7 +71,7 @@ class Examples:
 
 @dataclasses.dataclass(frozen=True)
 class Forest:
-    booster: "lightgbm.Booster"
+    booster: lightgbm.Booster
     rounds: int
     effects: np.ndarray  # [categories, effects]
     loss: float = np.nan  # On held-out rows.

@@ -17,8 +17,8 @@ _TREES = 2  # A cut parts a few duplicates, and the other tree's cuts lie elsewh
 class _Cut(NamedTuple):
     direction: np.ndarray
     limit: float
-    below: "_Cut | int"  # A number is a cell.
-    above: "_Cut | int"
+    below: _Cut | int  # A number is a cell.
+    above: _Cut | int
 
 
 class Cells:

@@ -90,7 +90,7 @@ def in_batches(function: Callable[[np.ndarray], np.ndarray], items: np.ndarray) 
 
 
 def _leaves(
-    vectors: np.ndarray, members: np.ndarray, random: "np.random.Generator"
+    vectors: np.ndarray, members: np.ndarray, random: np.random.Generator
 ) -> Iterator[np.ndarray]:
     if len(members) <= _LEAF:
         yield members

@@ -151,7 +151,7 @@ class Scenes:
 def cut_runs(runs: np.ndarray) -> np.ndarray:
     """Pairs that join each run. Of under three runs, the longest loses its end to make three."""
     firsts, lengths = np.unique(runs, return_counts=True)
-    first, length = firsts[lengths.argmax()], lengths.max()
+    first, length = firsts[lengths.argmax()], int(lengths.max())
     pieces = runs.copy()
     for cut in range(3 - len(firsts), 0, -1):
         start = first + length - cut * max(1, length // 10)

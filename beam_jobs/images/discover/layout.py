@@ -42,7 +42,7 @@ class Tree:
         self.loose = contents.get(path, (0, 0))[0]
         self.holds_folders = self.photos > 2 * self.loose
 
-    def children(self) -> dict[str, "Tree"]:
+    def children(self) -> dict[str, Tree]:
         below: dict[str, dict[Folder, tuple[int, int]]] = collections.defaultdict(dict)
         for folder, content in self.contents.items():
             if folder != self.path:

@@ -43,8 +43,7 @@ class PhotoList:
 
     def rows(self, source: Source) -> Iterator[Row]:
         with source.unpacked(self.file) as path:
-            rest = read_list(path, source.encoding)
-            while block := list(itertools.islice(rest, 4096)):
+            for block in itertools.batched(read_list(path, source.encoding), 4096, strict=False):
                 times = [math.nan] * len(block)
                 if self.cuts:
                     column = [cells.get(self.columns.time, "") for _, cells in block]

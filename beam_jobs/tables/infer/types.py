@@ -46,7 +46,7 @@ class _Seen(NamedTuple):
 def infer_types(profile: Profile, text: dict[str, pa.Array], options: TableOptions) -> Types:
     """`text` is the sample of each stored column."""
     counts = map(Counts._make, np.asarray(profile.counts).tolist())
-    seen = list(map(_Seen, text, counts, np.asarray(profile.dates), text.values()))
+    seen = list(map(_Seen, text, counts, np.asarray(profile.dates), text.values(), strict=True))
     orders = _date_orders(seen, options)
     numeric = {own.name for own in seen if own.name not in orders and _is_number(own, options)}
     marks = {

@@ -82,7 +82,7 @@ class Block:
                 blank = blank[is_blank(column.take(blank))]
         return blank
 
-    def without(self, rows: np.ndarray) -> "Block":
+    def without(self, rows: np.ndarray) -> Block:
         """`rows` have no errors."""
         if not len(rows):
             return self
@@ -147,7 +147,7 @@ def from_arrow(column: pa.Array) -> pa.Array:
         return pa.array(seconds, pa.float64())
     try:
         return column.cast(pa.string()).fill_null("")
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Lists, and bytes that are not text.
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:  # Lists, and bytes that are not text.
         return pa.array(map(cell_text, column.to_pylist()), pa.string())
 
 

@@ -79,7 +79,7 @@ def _failure(url: str) -> Failure:
     return failure
 
 
-def _sqlite(place: str, query: str, failure: Failure) -> Iterator["pa.RecordBatch"]:
+def _sqlite(place: str, query: str, failure: Failure) -> Iterator[pa.RecordBatch]:
     import sqlite3
 
     import pyarrow as pa
@@ -105,7 +105,7 @@ def _sqlite(place: str, query: str, failure: Failure) -> Iterator["pa.RecordBatc
         raise failure(error) from None
 
 
-def _postgresql(place: str, query: str, failure: Failure) -> Iterator["pa.RecordBatch"]:
+def _postgresql(place: str, query: str, failure: Failure) -> Iterator[pa.RecordBatch]:
     import pyarrow as pa
     from adbc_driver_postgresql import StatementOptions, dbapi
 
@@ -128,7 +128,7 @@ def _postgresql(place: str, query: str, failure: Failure) -> Iterator["pa.Record
         raise failure(error) from None
 
 
-def _in_units(batch: "pa.RecordBatch") -> "pa.RecordBatch":
+def _in_units(batch: pa.RecordBatch) -> pa.RecordBatch:
     """The driver gives money in cents."""
     import pyarrow.compute as pc
 
@@ -138,7 +138,7 @@ def _in_units(batch: "pa.RecordBatch") -> "pa.RecordBatch":
     return batch
 
 
-def _bigquery(place: str, query: str, failure: Failure) -> Iterator["pa.RecordBatch"]:
+def _bigquery(place: str, query: str, failure: Failure) -> Iterator[pa.RecordBatch]:
     try:
         from google.api_core.exceptions import GoogleAPIError
         from google.auth.credentials import AnonymousCredentials
@@ -159,7 +159,7 @@ def _bigquery(place: str, query: str, failure: Failure) -> Iterator["pa.RecordBa
         raise failure(error) from None
 
 
-def _storable(batch: Any) -> "pa.RecordBatch":
+def _storable(batch: Any) -> pa.RecordBatch:
     """Parquet lacks some of the types that databases have."""
     import pyarrow as pa
 

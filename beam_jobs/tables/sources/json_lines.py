@@ -51,7 +51,7 @@ def _parse_whole(chunk: Chunk, layout: Layout) -> Block | None:
     whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk.data) + 1)
     try:
         (batch,) = pyarrow.json.read_json(pa.py_buffer(chunk.data), whole).to_batches()
-    except (pa.ArrowException, ValueError):
+    except pa.ArrowException, ValueError:
         return None
     columns = dict(flattened(batch))
     if len(batch) != chunk.lines or set(columns) - set(layout.keys):
@@ -91,5 +91,5 @@ def _record(line: str | bytes) -> dict[str, Any] | None:
     try:
         record = json.loads(line)
         return dict(flatten(record, "")) if isinstance(record, dict) else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

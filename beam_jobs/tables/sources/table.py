@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from beam_jobs.common import files, progress
 from beam_jobs.common.errors import UserError, first_few
@@ -19,8 +19,6 @@ from beam_jobs.tables.sources.read import chunks, find_layout
 GROUP_BYTES = 64 << 20
 UNLABELLED = "has no target column"
 _RULES = ("auto", "random", "folder")
-
-Result = TypeVar("Result")
 
 
 class Listed(NamedTuple):
@@ -185,7 +183,7 @@ def open_table(input: str, listing: Listing, options: TableOptions) -> Table:
     return table
 
 
-def map_blocks(
+def map_blocks[Result](
     work: Callable[[Part, Block], Result], parts: Sequence[Part], threads: int
 ) -> Iterator[Result]:
     """`work` of every block, in order. It keeps the threads busy even on one large file."""

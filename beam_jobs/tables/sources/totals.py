@@ -51,7 +51,8 @@ def find_totals(
         if not ((np.abs(own) > (1 if whole else 10) * peak) & (peak > 0)).any():
             continue
         if sums is None:
-            sums = sum(_values(b, marks).sum(axis=0) for b in ([block] if whole else read_file()))
+            blocks = [block] if whole else read_file()
+            sums = np.sum([_values(each, marks).sum(axis=0) for each in blocks], axis=0)
         equal = _is_sum(own, sums - beyond.sum(axis=0), peak) & (np.abs(own) > peak)
         if (equal & (np.count_nonzero(near, axis=0) >= _MANY_TERMS)).any():
             return subtotals, row

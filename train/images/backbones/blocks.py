@@ -52,7 +52,7 @@ def _can_be_stored(parts: list[keras.Model]) -> bool:
             values, again = part(values, training=False), copy(values, training=False)
             if not np.allclose(values, again, atol=1e-4):
                 return False
-    except (TypeError, ValueError, AttributeError):
+    except TypeError, ValueError, AttributeError:
         return False
     return True
 

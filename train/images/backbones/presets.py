@@ -15,6 +15,7 @@ from train.runs.imports import import_tensorflow
 HUGGING_FACE, KAGGLE = "hf://", "kaggle://"
 TRANSFORMERS_PREPROCESSING = "preprocessor_config.json"
 _WEIGHTS = ["model*.safetensors", "model*.weights.h5"]
+_LONGEST_WAIT = 86_400
 _EXAMPLE = "--backbone takes a folder, or a name such as timm/resnet18.a1_in1k."
 
 
@@ -28,7 +29,7 @@ class Preset:
         """Empty if it is absent or damaged. If it was needed, keras-hub says so on loading."""
         try:
             return json.loads((self.folder / file).read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return {}
 
     def fixed_size(self) -> int | None:
@@ -58,7 +59,10 @@ def find(name: str, revision: str = "") -> Preset:
 
 def _from_hugging_face(repository: str, revision: str) -> Path:
     import huggingface_hub
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
+
+    # People write a huge number for "no limit", on which the hub's HTTP library overflows.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
 
     def snapshot(**options: Any) -> Path:
         patterns = ["*.json", *_WEIGHTS]
