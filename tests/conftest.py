@@ -8,6 +8,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The tests run on logical CPU devices, so that they hold on a machine with any number of GPUs.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For the manual's examples, which import it themselves.
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each core has a worker, so more threads would only spin.
+    os.environ.update(
+        OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1", TF_NUM_INTRAOP_THREADS="1"
+    )
 
 pytest_plugins = ["tests.models"]
 

@@ -70,8 +70,9 @@ def test_reading_in_batches_gives_what_tfds_load_gives(tmp_path, monkeypatch):
 
 def test_the_table_commands_run_as_written(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "data"))
-    for seed, name in enumerate(("houses.csv", "new.csv", "labelled.csv")):
-        tables.write(tmp_path / name, tables.messy_rows(200, seed=seed))
+    # Too many rows to cross-validate, which takes longer and is tested elsewhere.
+    for name, count in {"houses.csv": 3300, "new.csv": 200, "labelled.csv": 100}.items():
+        tables.write(tmp_path / name, tables.messy_rows(count, seed=count))
     for command in [*commands("docs/table-models.md"), next(commands("docs/export.md"))]:
         done = stored.command(*command, cwd=tmp_path)
         assert done.returncode == 0, done.stderr

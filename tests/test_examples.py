@@ -71,5 +71,5 @@ def test_the_notebook_runs_after_tensorflow_is_at_work(run):
     notebook.cells.insert(0, nbformat.v4.new_code_cell("import tensorflow as tf; tf.ones(1) + 1"))
     nbclient.execute(notebook, timeout=600)
     shown = str([cell.get("outputs") for cell in notebook.cells])
-    assert "Stored 1,500 of 1,500 rows" in shown and "prediction" in shown
+    assert "Stored 4,000 of 4,000 rows" in shown and "prediction" in shown
     assert "prices is better" in shown

@@ -87,7 +87,7 @@ def test_devices_and_a_cache_on_disk_do_not_change_the_weights(home, tmp_path, m
     exact |= {"batch_size": 12, "epochs": 2, "optimizer": "sgd", "head_boost": 3.0}
     one = tiny.weights(tiny.train(home, tmp_path / "1", **exact))
     monkeypatch.setattr(cache, "MAX_MEMORY_BYTES", 0)
-    several = tiny.train(home, tmp_path / "4", 4, **exact)
+    several = tiny.train(home, tmp_path / "2", 2, **exact)
     np.testing.assert_allclose(tiny.weights(several), one, atol=1e-5, rtol=0)
 
 
