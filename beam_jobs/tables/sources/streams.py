@@ -6,12 +6,12 @@ A path goes on inside an archive or a workbook: `data.zip/train.csv`, `book.xlsx
 import bz2
 import contextlib
 import gzip
+import io
 import lzma
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from compression import zstd
 from typing import Any
 
 from beam_jobs.common import files
@@ -19,11 +19,19 @@ from beam_jobs.common.errors import UserError
 
 WORKBOOKS = "xlsx|xlsm|xlsb|xls|ods"
 
+
+def _open_zstd(file: Any) -> Any:
+    """Through Arrow, since a Python that was built without libzstd lacks `compression.zstd`."""
+    import pyarrow as pa
+
+    return io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
+
+
 _COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
     b"\x1f\x8b": ("gzip", gzip.open),
     rb"BZh\d(1AY&SY|\x17rE8P)": ("bz2", bz2.open),
     b"\xfd7zXZ": ("xz", lzma.open),
-    rb"\(\xb5/\xfd": ("zstd", zstd.open),
+    rb"\(\xb5/\xfd": ("zstd", _open_zstd),
 }
 
 
@@ -78,6 +86,6 @@ def _naming_damage(path: str, kind: str) -> Iterator[None]:
         yield
     except (
         *(EOFError, OSError, NotImplementedError),
-        *(zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile),
+        *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
     ) as error:
         raise UserError(f"{path} is a damaged or incomplete {kind} file: {error}") from error
