@@ -18,7 +18,7 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-# Needs Java 17, and Maven to fetch Beam's Flink job server. That listens on every interface, so it
+# Needs Java 25, and Maven to fetch Beam's Flink job server. That listens on every interface, so it
 # runs in a Linux network namespace that has only loopback.
 test-flink: .venv/installed-dev
 	mvn --batch-mode --quiet --file tests/flink/pom.xml dependency:copy-dependencies \
